@@ -1,0 +1,1 @@
+"""Sweep reports and the analyses of the paper."""

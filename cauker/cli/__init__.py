@@ -1,0 +1,1 @@
+"""Entry points of the `cauker-*` commands. Each imports its work late."""

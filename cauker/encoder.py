@@ -1,0 +1,13 @@
+"""All that evaluation needs from a model, so that `cauker` never imports one."""
+
+from typing import Any, Protocol
+
+from torch import Tensor
+
+
+class SeriesEncoder(Protocol):
+    paper_classifier: str
+    """The classifier of this model's published protocol: "forest" or "svm"."""
+
+    def embed(self, series: Any, **readout: Any) -> Tensor:
+        """Map (n, length), (n, channels, length) or a ragged list to (n, features) float32."""

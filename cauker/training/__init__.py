@@ -1,0 +1,1 @@
+"""Pretraining runs: their folder, checkpoints, logging and scoring."""

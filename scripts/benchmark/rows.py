@@ -1,0 +1,36 @@
+"""One line of the benchmark's table, and the clock behind it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    work: str
+    ours: float
+    """A rate, in `unit`; so is `theirs`."""
+    unit: str = "series/s"
+    peer: str | None = None
+    theirs: float | None = None
+    goal: float | None = None
+    """The ratio ours / theirs to reach."""
+    share_of_limit: float | None = None
+    """Our floating-point rate over the machine's, as measured in the same run."""
+
+
+def seconds(work: Callable[[], object], *, repeats: int = 1, warm_up: bool = False) -> float:
+    """The shortest wall time of `work`, waiting for the GPU if there is one."""
+
+    def once() -> float:
+        start = time.perf_counter()
+        work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    if warm_up:
+        once()
+    return min(once() for _ in range(repeats))

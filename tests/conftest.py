@@ -1,0 +1,14 @@
+import os
+
+import pytest
+
+# Tests run in parallel processes; spinning thread pools would make them crawl.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
