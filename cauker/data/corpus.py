@@ -1,0 +1,108 @@
+"""A corpus is a numbered collection of series of one length, wherever they come from."""
+
+import math
+from abc import ABC, abstractmethod
+from itertools import pairwise
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cauker.data.order import Shuffled, ShuffledRead
+from cauker.errors import InputError
+
+if TYPE_CHECKING:
+    from cauker.generator import SeriesGenerator
+
+MAX_SIZE = 10**15
+MAX_LENGTH = 2**20
+WINDOW_VALUES = 2**25
+"""A shuffling window holds about this many values at most: 128 MiB."""
+
+
+def whole_number(name: str, value: Any, *, least: int = 1, most: int = MAX_SIZE) -> int:
+    """Check a count that a user gave. 1e6 is accepted, since that is how people type a million."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and least <= value <= most and value == int(value)):
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)
+
+
+def checked_seed(seed: Any) -> int:
+    return whole_number("seed", seed, least=0, most=2**64 - 1)
+
+
+class Corpus(ABC):
+    """Subclasses set `size` (None if endless) and `length`, and define `read`."""
+
+    size: int | None
+    length: int
+    device = torch.device("cpu")
+    group_size = 1
+    """This many consecutive series are siblings, which the stream keeps apart."""
+    block_size = 1
+    """Reading costs least in aligned runs of this many series."""
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Tensor:
+        """Series `start` up to `stop`, as (stop - start, length) float32 on the corpus's device."""
+
+    def take(self, indices: np.ndarray) -> Tensor:
+        """The series at ascending `indices`, as (len(indices), length)."""
+        series = torch.empty(len(indices), self.length, device=self.device)
+        edges = [0, *(np.flatnonzero(np.diff(indices) != 1) + 1).tolist(), len(indices)]
+        for first, last in pairwise(edges):
+            series[first:last] = self.read(int(indices[first]), int(indices[last - 1]) + 1)
+        return series
+
+    def to(self, device: str | torch.device) -> Self:
+        """Deliver series on `device` from now on."""
+        self.device = torch.device(device)
+        return self
+
+    @property
+    def window_size(self) -> int:
+        """How many series the stream shuffles together."""
+        return max(1, min(65_536, WINDOW_VALUES // self.length))
+
+    def shuffled(self, seed: int) -> ShuffledRead:
+        """A `read` over epoch after epoch of this corpus, each in a fresh order."""
+        return Shuffled(self, seed=seed).read
+
+    def check_range(self, start: int, stop: int) -> None:
+        if not 0 <= start <= stop <= (math.inf if self.size is None else self.size):
+            raise IndexError(f"series {start} to {stop} are outside a corpus of size {self.size}")
+
+
+class GeneratedCorpus(Corpus):
+    """The first `size` series that `generator` makes from `seed`. With no size it is endless."""
+
+    def __init__(
+        self, *, generator: "SeriesGenerator", size: int | None = None, seed: int = 0
+    ) -> None:
+        self.generator = generator
+        self.size = None if size is None else whole_number("size", size)
+        self.seed = checked_seed(seed)
+        self.length = generator.length
+        self.group_size = generator.group_size
+        self.to(generator.device)
+
+    def read(self, start: int, stop: int) -> Tensor:
+        self.check_range(start, stop)
+        if start == stop:
+            return torch.empty(0, self.length, device=self.device)
+        return self.generator(stop - start, seed=self.seed, start=start)
+
+    def to(self, device: str | torch.device) -> Self:
+        self.generator.to(device)
+        # Graphs are independent, so long runs mix as well as short ones and need fewer calls.
+        block = self.generator.block_size
+        self.block_size = block * max(1, self.window_size // 8 // block)
+        return super().to(device)
+
+    @property
+    def window_size(self) -> int:
+        # Only siblings are related. A window just wide enough to part them starts sooner.
+        return min(super().window_size, 4096 * max(4, self.group_size))
