@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
@@ -34,3 +35,11 @@ def seconds(work: Callable[[], object], *, repeats: int = 1, warm_up: bool = Fal
     if warm_up:
         once()
     return min(once() for _ in range(repeats))
+
+
+@cache
+def matmul_limit(device: torch.device, dtype: torch.dtype) -> float:
+    """The machine's floating-point operations per second on a large matrix product."""
+    side = 8192 if device.type == "cuda" else 2048
+    matrix = torch.randn(side, side, device=device, dtype=dtype)
+    return 2 * side**3 / seconds(lambda: matrix @ matrix, repeats=3, warm_up=True)
