@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cauker.data.order import Shuffled, ShuffledRead
+from cauker.data.order import KEEP_BYTES, Shuffled, ShuffledRead
 from cauker.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,11 +52,16 @@ class Corpus(ABC):
 
     def take(self, indices: np.ndarray) -> Tensor:
         """The series at ascending `indices`, as (len(indices), length)."""
-        series = torch.empty(len(indices), self.length, device=self.device)
         edges = [0, *(np.flatnonzero(np.diff(indices) != 1) + 1).tolist(), len(indices)]
+        if len(edges) == 2:
+            return self.read(int(indices[0]), int(indices[-1]) + 1)
+        series = torch.empty(len(indices), self.length, device=self.device)
         for first, last in pairwise(edges):
             series[first:last] = self.read(int(indices[first]), int(indices[last - 1]) + 1)
         return series
+
+    def expect(self, indices: np.ndarray) -> None:  # noqa: B027
+        """A hint that `take(indices)` comes next."""
 
     def to(self, device: str | torch.device) -> Self:
         """Deliver series on `device` from now on."""
@@ -67,6 +73,11 @@ class Corpus(ABC):
         """How many series the stream shuffles together."""
         return max(1, min(65_536, WINDOW_VALUES // self.length))
 
+    @property
+    def is_small(self) -> bool:
+        """Whether every device keeps the whole corpus once it has been read."""
+        return self.size is not None and 4 * self.size * self.length <= KEEP_BYTES
+
     def shuffled(self, seed: int) -> ShuffledRead:
         """A `read` over epoch after epoch of this corpus, each in a fresh order."""
         return Shuffled(self, seed=seed).read
@@ -74,6 +85,32 @@ class Corpus(ABC):
     def check_range(self, start: int, stop: int) -> None:
         if not 0 <= start <= stop <= (math.inf if self.size is None else self.size):
             raise IndexError(f"series {start} to {stop} are outside a corpus of size {self.size}")
+
+
+class StoredCorpus(Corpus):
+    """Series that lie in files or host memory. The next window is gathered on a thread."""
+
+    size: int
+    _ahead: tuple[np.ndarray, Future[Tensor]] | None = None
+
+    @abstractmethod
+    def gather(self, indices: np.ndarray) -> Tensor:
+        """The series at ascending `indices`, as (len(indices), length) float32 on the CPU."""
+
+    def read(self, start: int, stop: int) -> Tensor:
+        self.check_range(start, stop)
+        return self.take(np.arange(start, stop))
+
+    def take(self, indices: np.ndarray) -> Tensor:
+        ahead, self._ahead = self._ahead, None
+        if ahead and np.array_equal(ahead[0], indices):
+            return ahead[1].result().to(self.device, non_blocking=True)
+        return self.gather(indices).to(self.device, non_blocking=True)
+
+    def expect(self, indices: np.ndarray) -> None:
+        thread = ThreadPoolExecutor(1)
+        self._ahead = indices, thread.submit(self.gather, indices)
+        thread.shutdown(wait=False)
 
 
 class GeneratedCorpus(Corpus):

@@ -1,8 +1,8 @@
 """The order in which a corpus is visited: a function of the seed and the position alone.
 
-Each epoch deals the corpus's blocks at random into windows, and shuffles every window. Only one
-window is in memory, and nothing is stored per series or per block. The cost is that each rank
-reads the whole window, of which it uses its own share.
+Each epoch deals the corpus's blocks at random into windows, and shuffles every window. Only the
+current window is in memory, and nothing is stored per series or per block. The cost is that series
+of one block always share a window.
 """
 
 import math
@@ -65,7 +65,8 @@ def siblings_apart(count: int, group_size: int, rng: np.random.Generator) -> np.
 def keep_budget(device: torch.device) -> int:
     """A corpus of at most this many bytes stays on `device` once it has been read."""
     if device.type == "cuda":
-        return int(torch.cuda.get_device_properties(device).total_memory * KEEP_SHARE_OF_GPU)
+        memory = torch.cuda.get_device_properties(device).total_memory
+        return max(KEEP_BYTES, int(memory * KEEP_SHARE_OF_GPU))
     return KEEP_BYTES
 
 
@@ -85,14 +86,16 @@ class Shuffled:
 
     def read(self, start: int, stop: int) -> Tensor:
         """The series at positions `start` up to `stop`, as a new (stop - start, length) tensor."""
-        parts = [torch.empty(0, self.corpus.length, device=self.corpus.device)]
+        if start == stop:
+            return torch.empty(0, self.corpus.length, device=self.corpus.device)
+        parts = []
         while start < stop:
             if start not in self.positions:
                 self._load_window(start)
             first, end = self.positions.start, min(stop, self.positions.stop)
             parts.append(self.rows.index_select(0, self.order[start - first : end - first]))
             start = end
-        return parts[1] if len(parts) == 2 else torch.cat(parts)
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     def _load_window(self, position: int) -> None:
         self.positions, self.rows = range(0), torch.empty(0)  # never hold two windows
@@ -101,14 +104,18 @@ class Shuffled:
         order = siblings_apart(len(indices), self.corpus.group_size, rng)
         if self.kept is None:
             self.rows = self.corpus.take(indices)
+            self.corpus.expect(self._window_at(first + len(indices))[1])
         else:
             missing = indices[~self.is_kept[indices]]
             if len(missing):
-                self.kept[torch.from_numpy(missing)] = self.corpus.take(missing)
+                self.kept.index_copy_(0, self._on_device(missing), self.corpus.take(missing))
                 self.is_kept[missing] = True
             self.rows, order = self.kept, indices[order]
-        self.order = torch.from_numpy(order).to(self.corpus.device)
+        self.order = self._on_device(order)
         self.positions = range(first, first + len(indices))
+
+    def _on_device(self, indices: np.ndarray) -> Tensor:
+        return torch.from_numpy(indices).to(self.corpus.device, non_blocking=True)
 
     def _window_at(self, position: int) -> tuple[int, np.ndarray]:
         """The first position of the window that holds `position`, and its ascending indices."""

@@ -2,6 +2,10 @@
 
 A batch is a function of its index, so resuming needs that index and no other state. Batches are
 made on the training device in the calling process: a DataLoader gets `batch_size=None`, no workers.
+
+Ranks cut up the same batches of a small corpus, which each keeps whole. Of a larger one each rank
+walks its own stretch of the epoch, so that adding ranks adds no reading. The cost is that its
+batches then depend on the number of ranks.
 """
 
 from collections.abc import Iterator
@@ -12,6 +16,9 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from cauker.data.corpus import Corpus, checked_seed, whole_number
 from cauker.errors import InputError
+
+ENDLESS_STRETCH = 4096
+"""With no epoch to divide, ranks take this many batches each in turn."""
 
 
 class SeriesStream(IterableDataset[Tensor]):
@@ -70,12 +77,30 @@ class SeriesStream(IterableDataset[Tensor]):
         """This rank's part of batch `index`, counted from the start of the first epoch."""
         if index < 0:
             raise IndexError(f"there is no batch {index}")
-        start = self.series_before(index)
-        total = self.series_before(index + 1) - start
-        return self._read(
-            start + total * self.rank // self.world_size,
-            start + total * (self.rank + 1) // self.world_size,
-        )
+        first, last = self._cut(index, self.rank), self._cut(index, self.rank + 1)
+        if self.corpus.is_small:
+            start = self.series_before(index) + first
+        else:
+            start = self._start_in_stretch(index)
+        return self._read(start, start + last - first)
+
+    def _cut(self, index: int, rank: int) -> int:
+        """How many series of batch `index` go to the ranks below `rank`."""
+        total = self.series_before(index + 1) - self.series_before(index)
+        return total * rank // self.world_size
+
+    def _start_in_stretch(self, index: int) -> int:
+        rank = self.rank
+        if self.batches_per_epoch is None:
+            turn, batch = divmod(index, ENDLESS_STRETCH)
+            return ((turn * self.world_size + rank) * ENDLESS_STRETCH + batch) * self.batch_size
+        batch = index % self.batches_per_epoch
+        tails = range(self._full_batches, self.batches_per_epoch)
+        lower_ranks = self._full_batches * self.batch_size * rank
+        lower_ranks += sum(self._cut(tail, rank) for tail in tails)
+        consumed = min(batch, self._full_batches) * self.batch_size
+        consumed += sum(self._cut(t, rank + 1) - self._cut(t, rank) for t in tails if t < batch)
+        return self.series_before(index - batch) + lower_ranks + consumed
 
     def __iter__(self) -> Iterator[Tensor]:
         if get_worker_info() is not None:

@@ -27,6 +27,10 @@ class Numbered(Corpus):
         return torch.arange(start, stop, dtype=torch.float32)[:, None]
 
 
+class Large(Numbered):
+    is_small = False
+
+
 def numbers(batch):
     return batch[:, 0].long().tolist()
 
@@ -57,6 +61,34 @@ def test_an_epoch_holds_each_series_once_in_an_order_free_of_batch_size_and_rank
     assert flat(batches) == flat(epoch_batches(corpus, batch_size=size, epoch=case % 3))
     assert min(map(len, batches)) >= (2 if batch_size > 1 and size >= 2 * world_size else 1)
     assert max(map(len, batches)) <= max(batch_size, 4)
+
+
+@pytest.mark.parametrize("case", range(80))
+def test_ranks_of_a_large_corpus_see_each_series_once_whatever_is_left_over(case):
+    rng = np.random.default_rng(case)
+    world_size, batch_size = int(rng.integers(2, 6)), int(rng.choice([1, 2, 3, 4, 16, 50]))
+    size = int(rng.integers(world_size, rng.choice([20, 400])))
+    corpus = Large(size, block_size=int(rng.integers(1, 20)), group_size=int(rng.integers(1, 6)))
+    batches = epoch_batches(corpus, batch_size=batch_size, world_size=world_size, epoch=case % 3)
+
+    assert sorted(flat(batches)) == list(range(size))
+    small = epoch_batches(Numbered(size), batch_size=batch_size, world_size=world_size)
+    assert list(map(len, batches)) == list(map(len, small))
+
+
+@pytest.mark.parametrize("size", [100_000, None])
+def test_a_rank_reads_little_more_than_its_own_share(size):
+    corpus = Large(size, block_size=8)
+    list(islice(SeriesStream(corpus, batch_size=16, seed=0, rank=5, world_size=8), 100))
+    assert corpus.series_read <= 1600 + 2 * corpus.window_size
+
+
+def test_ranks_of_an_endless_stream_never_meet(monkeypatch):
+    monkeypatch.setattr("cauker.data.stream.ENDLESS_STRETCH", 4)
+    corpus = Numbered(None, block_size=8)
+    streams = [SeriesStream(corpus, batch_size=16, seed=0, rank=r, world_size=3) for r in range(3)]
+    batches = [numbers(batch) for stream in streams for batch in islice(stream, 12)]
+    assert sorted(flat(batches)) == list(range(3 * 12 * 16))
 
 
 def test_a_lone_last_series_shares_with_the_batch_before():

@@ -1,0 +1,47 @@
+"""`cauker-generate`: write a generated corpus to one file."""
+
+import signal
+import sys
+
+import hydra
+from omegaconf import DictConfig, OmegaConf
+
+from cauker.cli.hydra_entry import CONFIGS, one_clear_error
+from cauker.errors import InputError
+
+
+def generate(config: DictConfig) -> None:
+    if OmegaConf.is_missing(config, "out") or not config.out:
+        raise InputError("out is not set: give a file, such as out=corpus.arrow")
+
+    import torch
+
+    from cauker.data.corpus import GeneratedCorpus
+    from cauker.data.export import write_corpus
+
+    device = config.device
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise InputError(f"device={device} cannot be used: {error}") from error
+
+    generator = hydra.utils.instantiate(config.generator, _convert_="all")
+    corpus = GeneratedCorpus(generator=generator, size=config.size, seed=config.seed).to(device)
+    if write_corpus(corpus, str(config.out), progress=config.progress):
+        print(f"Wrote {corpus.size:,} series of length {corpus.length} to {config.out}")
+    else:
+        print(f"{config.out} already holds this corpus")
+
+
+@hydra.main(config_path=CONFIGS, config_name="generate", version_base="1.3")
+def main(config: DictConfig) -> None:
+    # Schedulers stop jobs with SIGTERM. As an exit, it removes the partial file.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    with one_clear_error():
+        generate(config)
+
+
+if __name__ == "__main__":
+    main()
