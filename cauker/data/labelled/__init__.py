@@ -1,0 +1,7 @@
+"""Labelled datasets: the UCR and UEA archives, and users' own files."""
+
+from cauker.data.labelled.archive import Archive, Entry, open_archive
+from cauker.data.labelled.dataset import Dataset, read_labelled
+from cauker.data.labelled.table import Table, read_table
+
+__all__ = ["Archive", "Dataset", "Entry", "Table", "open_archive", "read_labelled", "read_table"]

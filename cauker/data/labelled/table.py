@@ -1,0 +1,209 @@
+"""Delimited text tables, as people save them.
+
+The separator, title lines and header are worked out from the content, because suffixes lie:
+a .csv from a European spreadsheet holds semicolons. The cost is a few rules of thumb. Where
+they cannot decide, the reader stops and names the line.
+"""
+
+import csv
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from statistics import median_high
+
+import numpy as np
+
+from cauker.data.labelled.cells import any_number, decimal_mark, numbers
+from cauker.data.labelled.source import Source
+
+LABEL_NAMES = frozenset({"label", "labels", "class", "classlabel", "target", "category", "y"})
+MAX_CELLS = 2**30
+SAMPLE_ROWS = 5
+SAMPLE_CHARACTERS = 400
+
+
+@dataclass(frozen=True)
+class Table:
+    source: Source
+    separator: str
+    header: list[str] | None
+    lines: list[tuple[int, str]]
+    """The rows below the header, each with its line number."""
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        return ((at, split(line, self.separator)) for at, line in self.lines)
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """The number of cells in each row."""
+        return [
+            len(split(line, self.separator))
+            if '"' in line or self.separator == " "
+            else line.count(self.separator) + 1
+            for _, line in self.lines
+        ]
+
+    @property
+    def width(self) -> int:
+        return max(self.widths)
+
+    def column(self, index: int) -> list[str]:
+        """One column as text. A row that ends before it gives an empty string."""
+        cells = (split(line, self.separator, index + 1)[index:] for _, line in self.lines)
+        return [rest[0].strip() if rest else "" for rest in cells]
+
+    def numeric_columns(self) -> list[int]:
+        """The columns that hold more numbers than text: not dates, names or empty columns."""
+        balance = np.zeros(self.width, dtype=int)
+        for _, line in self.lines[:: max(1, len(self.lines) // 100)]:
+            for index, value in enumerate(map(any_number, split(line, self.separator))):
+                balance[index] += -1 if value is None else not math.isnan(value)
+        return np.flatnonzero(balance > 0).tolist()
+
+    def numbers(self, columns: Sequence[int]) -> np.ndarray:
+        """(rows, columns) float64, with NaN where a value is missing or a row has ended."""
+        if len(self.lines) * len(columns) > MAX_CELLS:
+            raise self.source.error(f"it has more than the limit of {MAX_CELLS:,} cells")
+
+        def chosen() -> Iterator[tuple[int, list[str]]]:
+            for at, cells in self.rows():
+                yield at, [cells[index] for index in columns if index < len(cells)]
+
+        # Semicolons come from countries where 1.234 can mean a thousand.
+        if self.separator != ";":
+            with suppress(ValueError):  # Plain numbers, the usual case, are parsed in C.
+                return np.loadtxt(
+                    [line for _, line in self.lines],
+                    delimiter=self.separator.strip(" ") or None,
+                    usecols=columns,
+                    comments=None,
+                    quotechar='"',
+                    ndmin=2,
+                )
+        decimal = decimal_mark(self.source, chosen(), doubt=".," if self.separator == ";" else ",")
+        values = np.full((len(self.lines), len(columns)), np.nan)
+        for row, (at, cells) in zip(values, chosen(), strict=True):
+            row[: len(cells)] = numbers(self.source, at, cells, decimal)
+        return values
+
+
+def read_table(path: str | Path | Source) -> Table:
+    """Find the separator, header and rows of a table. Title lines and empty rows are dropped."""
+    source = path if isinstance(path, Source) else Source(Path(path).expanduser())
+    lines = source.lines()
+    for at, line in lines:
+        if line.count('"') % 2:
+            raise source.error("a quoted cell is cut off, or runs over several lines", at)
+    sample = [line for _, line in lines[len(lines) // 2 :][-SAMPLE_ROWS:]]
+    separator = _separator([line[:SAMPLE_CHARACTERS] for line in sample])
+    header, start = _header(source, lines, separator, sample)
+    if start == len(lines):
+        raise source.error("it has no rows of numbers")
+    table = Table(source, separator, header, lines[start:])
+    _check_widths(table)
+    if header and set(table.widths) == {len(header) + 1} and any(table.column(len(header))):
+        header.insert(0, "")  # R writes no name above its row names.
+    return table
+
+
+def split(line: str, separator: str, at_least: int = -1) -> list[str]:
+    """The cells of a line. Only the first `at_least` are sure to be split, if that is given."""
+    if '"' in line:
+        line = line.strip() if separator == " " else line
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return line.split(separator.strip(" ") or None, at_least)
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _separator(sample: list[str]) -> str:
+    def text_share(separator: str) -> float:
+        cells = [cell for line in sample for cell in split(line, separator)]
+        return sum(any_number(cell) is None for cell in cells) / len(cells)
+
+    def splits(separator: str) -> bool:
+        return 2 * sum(len(split(line, separator)) > 1 for line in sample) >= len(sample)
+
+    # Commas and spaces also occur inside cells, so the other three come first.
+    for separator in "\t;|":
+        if splits(separator) and text_share(separator) < 1:
+            return separator
+    return min(filter(splits, ", "), key=text_share, default="\t")
+
+
+@dataclass(frozen=True)
+class _Row:
+    cells: list[str]
+    values: list[float]
+    texts: int
+
+    @classmethod
+    def of(cls, line: str, separator: str) -> "_Row":
+        cells = [cell.strip() for cell in split(line, separator)]
+        parsed = [any_number(cell) for cell in cells if cell]
+        return cls(cells, [value for value in parsed if value is not None], parsed.count(None))
+
+    @property
+    def filled(self) -> int:
+        return len(self.values) + self.texts
+
+
+def _header(
+    source: Source, lines: list[tuple[int, str]], separator: str, sample: list[str]
+) -> tuple[list[str] | None, int]:
+    """The header's cells, if there is one, and the index in `lines` of the first row of data."""
+    body = [_Row.of(line, separator) for line in sample[-3:]]
+    filled = median_high(row.filled for row in body)
+    texts = median_high(row.texts for row in body)
+    whole_numbers = not any(re.search("[.,]", cell) for row in body for cell in row.cells)
+    for index, (at, line) in enumerate(lines):
+        row = _Row.of(line, separator)
+        # Columns can be named by their position in time, or by a wavelength.
+        rising = all(a < b for a, b in pairwise(row.values))
+        counting = len(row.values) > 2 and row.cells == [str(i) for i in range(len(row.cells))]
+        if counting and whole_numbers:
+            raise source.error(
+                "this may be a header or a row of data. Give the table a header with names", at
+            )
+        named = row.texts > texts or any(plain_name(cell) in LABEL_NAMES for cell in row.cells)
+        named = named or (not row.cells[0] and row.values[:3] == [0, 1, 2])
+        # With a single word among rising numbers, it is the label's place that tells.
+        named = named and rising and (texts < row.texts - 1 or _is_axis(row) or not row.values)
+        if (named or counting) and row.filled >= max(filled - 1, min(filled, 2)):
+            return row.cells, index + 1
+        few_values = len(row.values) < min(2, max(1, filled - texts))
+        if not row.texts or not (few_values or (row.texts > texts + 1 and row.filled < filled / 2)):
+            if index and whole_numbers and separator == "," and filled == 2 and not texts:
+                raise source.error("these commas may separate cells or decimals", at)
+            return None, index
+    return None, len(lines)
+
+
+def _is_axis(row: _Row) -> bool:
+    """Whether the numbers are evenly spaced, or stand beside a name for the label column."""
+    steps = np.diff(row.values)
+    even = len(steps) > 1 and np.allclose(steps, steps[0], rtol=0.01)
+    return even or any(plain_name(cell) in LABEL_NAMES for cell in row.cells)
+
+
+def _check_widths(table: Table) -> None:
+    *others, last = table.widths
+    full = {len(table.header)} if table.header and not others else set(others)
+    if len(full) == 1 and last < min(full) and (table.header or len(others) > 1):
+        raise table.source.error(
+            f"the last row has {last} cells and the others have {min(full)}. If the file is not "
+            "cut off, remove this line, or fill it with NaN",
+            table.lines[-1][0],
+        )
+    if table.header and table.width > len(table.header) + (len(set(table.widths)) == 1):
+        for at, cells in table.rows():
+            if any(cell.strip() for cell in cells[len(table.header) :]):
+                cause = f"this row has {len(cells)} cells and the header has {len(table.header)}"
+                raise table.source.error(cause, at)
