@@ -1,0 +1,157 @@
+"""What every network offers to training, evaluation and analysis."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from cauker.errors import InputError
+from cauker.models import readout
+from cauker.models.precision import fast_dtype
+
+
+class Encoder(nn.Module):
+    """A network from (batch, length) series to (batch, features).
+
+    A subclass names its `architecture`, passes all its settings to `__init__`, and defines
+    `block_outputs`, or `features` if it is read out in its own way. One line in
+    `weights.ARCHITECTURES` then lets `load` open it.
+    """
+
+    architecture: ClassVar[str]
+    paper_classifier: str = "forest"
+    default_pooling: ClassVar[str] = "mean"
+    default_channels: ClassVar[str] = "concatenate"
+    class_token: int | None = None
+    """The class token's position among the tokens, if there is one."""
+    length_multiple: int = 1
+    shortest: int = 1
+    longest: int = 16_384
+
+    def __init__(self, *, length: int, **settings: Any) -> None:
+        super().__init__()
+        self.length = length
+        self._settings = {"length": length, **settings}
+
+    def forward(self, series: Tensor) -> Tensor:
+        """(batch, length) to (batch, features), by the model's published read-out."""
+        return self.features(series)
+
+    def features(
+        self,
+        series: Tensor,
+        *,
+        layer: int | Sequence[int] = -1,
+        pooling: str | Sequence[str] | None = None,
+    ) -> Tensor:
+        """The step of `embed` that takes (batch, length), at one length, to (batch, features)."""
+        outputs = self.block_outputs(series)
+        layers = readout.layer_numbers(layer, len(outputs))
+        return self.pool([outputs[number] for number in layers], pooling)
+
+    def pool(self, outputs: list[Tensor], pooling: str | Sequence[str] | None) -> Tensor:
+        names = readout.as_list(self.default_pooling if pooling is None else pooling, "pooling")
+        pooled = [readout.pool(each, name, self.class_token) for each in outputs for name in names]
+        return torch.cat(pooled, dim=1)
+
+    def block_outputs(self, series: Tensor) -> list[Tensor]:
+        """Each block's (batch, tokens, width) output for (batch, length) series."""
+        raise NotImplementedError
+
+    def activation_pairs(self, series: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """(batch, tokens, hidden) values before and after each block's non-linearity."""
+        raise NotImplementedError
+
+    def embed(
+        self,
+        series: Any,
+        *,
+        lengths: int | Sequence[int] | None = None,
+        differences: bool = False,
+        channels: str | None = None,
+        batch_size: int | None = None,
+        precision: str = "fast",
+        **keywords: Any,
+    ) -> Tensor:
+        """Map (n, length), (n, channels, length) or a ragged list to (n, features) float32.
+
+        Each series is resized to each of `lengths`; with `differences`, so is its first
+        difference. `channels` is "concatenate" or "mean", and `precision` "fast" or "float32".
+        Other keywords, such as `layer` and `pooling`, go to `features`. The result has no gradient
+        and lies on the device of `series`.
+        """
+        lengths = readout.as_list(self.length if lengths is None else lengths, "lengths")
+        for length in lengths:
+            self.check_length(length)
+        readout.check_keywords(self.features, keywords)
+        with self._inference(precision):
+            return readout.embed(
+                lambda batch: self.features(batch, **keywords),
+                series,
+                device=self.device,
+                lengths=lengths,
+                differences=differences,
+                channels=self.default_channels if channels is None else channels,
+                batch_size=batch_size,
+            )
+
+    def check_length(self, length: int) -> None:
+        if not self.shortest <= length <= self.longest or length % self.length_multiple:
+            raise InputError(
+                f"length {length} does not suit {self.architecture}: it takes multiples of "
+                f"{self.length_multiple} from {self.shortest} to {self.longest}"
+            )
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def settings(self) -> dict[str, Any]:
+        """The architecture's name and its constructor's arguments, as plain JSON."""
+        return {"architecture": self.architecture, **self._settings}
+
+    @classmethod
+    def seeded(cls, seed: int, **settings: Any) -> Self:
+        """Build with weights drawn from `seed`, leaving the global generator as it was."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            return cls(**settings)
+
+    def untrained(self, seed: int = 0) -> Self:
+        """The same architecture with fresh weights: the control for any score."""
+        return self.seeded(seed, **self._settings).to(self.device).eval()
+
+    def save(self, folder: str | Path) -> None:
+        """Write config.json and model.safetensors into a new folder, which `load` opens."""
+        from cauker.models.weights import save  # weights imports the subclasses
+
+        save(self, folder)
+
+    @contextmanager
+    def _inference(self, precision: str) -> Iterator[None]:
+        if precision not in ("fast", "float32"):
+            raise InputError(f"precision must be 'fast' or 'float32', not {precision!r}")
+        reduced = precision == "fast" and fast_dtype(self.device) == torch.bfloat16
+        modes = {module: module.training for module in self.modules()}
+        self.eval()
+        try:
+            with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, reduced):
+                yield
+        finally:
+            # Weights cast without a gradient must not be reused by a surrounding training step.
+            torch.clear_autocast_cache()
+            for module, training in modes.items():
+                module.training = training
+
+
+def check_settings(*, dropout: float, **sizes: int) -> None:
+    """Refuse, by name, a size or a dropout rate from which no network can be built."""
+    for name, size in sizes.items():
+        largest = 128 if name in ("depth", "heads") else 16_384
+        if type(size) is not int or not 1 <= size <= largest:
+            raise InputError(f"{name} must be a whole number from 1 to {largest}, not {size!r}")
+    if not isinstance(dropout, int | float) or not 0 <= dropout < 1:
+        raise InputError(f"dropout must be at least 0 and below 1, not {dropout!r}")

@@ -1,0 +1,184 @@
+"""From a user's arrays to embeddings: resizing, views, channels and pooling.
+
+Every batch is padded to the same size. Matrix libraries choose their order of summation by shape,
+and bfloat16 turns a last-bit difference into a visible one, so otherwise a series' embedding would
+depend on how many came with it. The cost is at most one batch of wasted work per call.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cauker.data.resample import resize
+from cauker.errors import InputError
+
+# Above this, the sum of a series' squares overflows float32.
+LARGEST_VALUE = 1e16
+
+
+def _halves(tokens: Tensor) -> Tensor:
+    half = max(1, tokens.shape[1] // 2)
+    return tokens[:, :half].mean(1) - tokens[:, -half:].mean(1)
+
+
+def _spread(tokens: Tensor) -> Tensor:
+    # Several times faster than Tensor.std on a CPU.
+    return (tokens - tokens.mean(1, keepdim=True)).square().mean(1).sqrt()
+
+
+POOLINGS: dict[str, Callable[[Tensor], Tensor]] = {
+    "mean": lambda tokens: tokens.mean(1),
+    "max": lambda tokens: tokens.amax(1),
+    "std": _spread,
+    "halves": _halves,
+}
+
+
+def pool(tokens: Tensor, name: str, class_token: int | None) -> Tensor:
+    """(batch, tokens, width) to (batch, width). Only "class" reads the class token."""
+    known = [*POOLINGS] if class_token is None else ["class", *POOLINGS]
+    if name not in known:
+        raise InputError(f"pooling must be among {', '.join(known)} for this model, not {name!r}")
+    if class_token is not None:
+        if name == "class":
+            return tokens[:, class_token]
+        tokens = tokens[:, 1:] if class_token == 0 else tokens[:, :-1]
+    return POOLINGS[name](tokens)
+
+
+def as_list(value: Any, name: str) -> list[Any]:
+    """A setting that takes one value or several."""
+    values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not values:
+        raise InputError(f"{name} is empty")
+    if name != "pooling" and not all(isinstance(each, Integral) for each in values):
+        raise InputError(f"{name} must be a whole number or a list of them, not {value!r}")
+    return values
+
+
+def layer_numbers(layer: int | Sequence[int], depth: int) -> list[int]:
+    layers = as_list(layer, "layer")
+    if not all(-depth <= number < depth for number in layers):
+        raise InputError(f"layer {layer} does not exist: the blocks are 0 to {depth - 1}")
+    return [number % depth for number in layers]
+
+
+def check_keywords(features: Callable[..., Tensor], keywords: dict[str, Any]) -> None:
+    try:
+        inspect.signature(features).bind(None, **keywords)
+    except TypeError as error:
+        raise InputError(f"this model's read-out {error}") from None
+
+
+def embed(
+    features: Callable[[Tensor], Tensor],
+    series: Any,
+    *,
+    device: torch.device,
+    lengths: Sequence[int],
+    differences: bool,
+    channels: str,
+    batch_size: int | None,
+) -> Tensor:
+    """Apply `features` to every view of every channel.
+
+    Columns are ordered by channel, then series before difference, then length.
+    """
+    if channels not in ("concatenate", "mean"):
+        raise InputError(f"channels must be 'concatenate' or 'mean', not {channels!r}")
+    if batch_size is None:
+        batch_size = 32 if device.type == "cpu" else 1024
+    if not isinstance(batch_size, Integral) or batch_size < 1:
+        raise InputError(f"batch_size must be a positive whole number, not {batch_size!r}")
+    rows, count = _rows(series)
+    result = None
+    for start in range(0, len(rows), batch_size):
+        batch = rows[start : start + batch_size]
+        runs = [run.to(device, torch.float32) for run in _equal_length_runs(batch)]
+        views = [runs, [_difference(run) for run in runs]] if differences else [runs]
+        columns = [
+            features(_full_batch(view, length, batch_size))[: len(batch)]
+            for view in views
+            for length in lengths
+        ]
+        if result is None:
+            width = sum(column.shape[1] for column in columns)
+            result = torch.empty(len(rows), width, dtype=torch.float32, device=rows[0].device)
+        result[start : start + len(batch)] = torch.cat(columns, dim=1)
+    assert result is not None
+    by_channel = result.unflatten(0, (count, -1))
+    return by_channel.flatten(1) if channels == "concatenate" else by_channel.mean(1)
+
+
+def _equal_length_runs(rows: Tensor | list[Tensor]) -> list[Tensor]:
+    if isinstance(rows, Tensor):
+        return [rows]
+    return [torch.stack(list(run)) for _, run in groupby(rows, key=len)]
+
+
+def _difference(rows: Tensor) -> Tensor:
+    return rows.diff(dim=1) if rows.shape[1] > 1 else torch.zeros_like(rows)
+
+
+def _full_batch(runs: list[Tensor], length: int, batch_size: int) -> Tensor:
+    batch = torch.cat([resize(run, length) for run in runs])
+    return F.pad(batch, (0, 0, 0, batch_size - len(batch)))
+
+
+def _rows(series: Any) -> tuple[Tensor | list[Tensor], int]:
+    """One row per channel of each series, and the number of series."""
+    if isinstance(series, list | tuple) or getattr(series, "dtype", None) == np.dtype(object):
+        cases = [_tensor(case) for case in series]
+        if not cases or any(case.ndim not in (1, 2) for case in cases):
+            raise InputError("a list of series must hold (length,) or (channels, length) arrays")
+        cases = [torch.atleast_2d(case) for case in cases]
+        for number, case in enumerate(cases):
+            if len(case) != len(cases[0]):
+                raise InputError(
+                    f"series {number} has {len(case)} channels, but series 0 has {len(cases[0])}"
+                )
+            _check_values(case[None], first=number)
+        return [row for case in cases for row in case], len(cases)
+    array = _tensor(series)
+    if array.ndim not in (2, 3):
+        raise InputError(
+            f"series must be (n, length) or (n, channels, length), not {tuple(array.shape)}"
+        )
+    _check_values(array, first=0)
+    return array.flatten(0, -2), len(array)
+
+
+def _tensor(values: Any) -> Tensor:
+    if isinstance(values, Tensor):
+        if values.is_complex():
+            raise InputError("series must hold real numbers, not complex ones")
+        return values.detach().float()
+    if np.iscomplexobj(values):
+        raise InputError("series must hold real numbers, not complex ones")
+    try:
+        with np.errstate(over="ignore"):
+            return torch.from_numpy(np.require(values, np.float32, ["C", "W"]))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"series must hold numbers: {error}") from None
+
+
+def _check_values(cases: Tensor, *, first: int) -> None:
+    if not cases.numel():
+        raise InputError(f"series {first} is empty" if len(cases) else "there are no series")
+    low, high = cases.flatten(1).amin(1), cases.flatten(1).amax(1)
+    usable = (low >= -LARGEST_VALUE) & (high <= LARGEST_VALUE)
+    if not usable.all():
+        index = int((~usable).nonzero()[0])
+        cause = (
+            "has missing values (NaN): fill the gaps, or drop the padding and pass a list"
+            if high[index].isnan()
+            else f"has values beyond {LARGEST_VALUE:g} in size: rescale it"
+        )
+        raise InputError(f"series {first + index} {cause}")

@@ -1,0 +1,233 @@
+"""Saving encoders, and opening ours and the published ones. No file is allowed to run code."""
+
+import hashlib
+import inspect
+import json
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from cauker.errors import InputError
+from cauker.files import atomic_path
+from cauker.models import published
+from cauker.models.encoder import Encoder
+from cauker.models.mantis import Mantis, MantisV2
+from cauker.models.moment import Moment
+
+ARCHITECTURES: dict[str, type[Encoder]] = {
+    network.architecture: network for network in (Mantis, MantisV2, Moment)
+}
+FORMAT_VERSION = 1
+PRETRAINED = Path(__file__).parent / "pretrained"
+CONFIG = "config.json"
+WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def load(source: str | Path) -> Encoder:
+    """Open an encoder, on the CPU and in evaluation mode.
+
+    `source` is a model folder, a run folder, a checkpoint, a folder or file in the layout of the
+    Mantis or MOMENT authors, a Hugging Face name, or "pretrained".
+    """
+    try:
+        file = _weights_file(source)
+        content = _read_weights(file)
+        if "encoder_settings" in content:
+            return _from_checkpoint(content)
+        config = _read_config(file.with_name(CONFIG))
+        tensors = _tensors(content.get("net_param", content))
+        if "architecture" not in config:
+            return _from_published(config, tensors)
+        _check_version(config)
+        if config.get("sha256") != _digest(file):
+            raise InputError(f"{file.name} is damaged, or is not the file that {CONFIG} describes")
+        return _from_ours({"architecture": config["architecture"], **config["settings"]}, tensors)
+    except (InputError, OSError) as error:
+        raise InputError(f"cannot load {source}: {error}") from None
+
+
+def save(encoder: Encoder, folder: str | Path) -> None:
+    settings = encoder.settings()
+    config = {"architecture": settings.pop("architecture"), "settings": settings}
+    _write(folder, {"format_version": FORMAT_VERSION, **config}, encoder.state_dict())
+
+
+def export(encoder: Encoder, folder: str | Path) -> None:
+    tensors = published.to_theirs(encoder, encoder.state_dict()) | published.fixed_tables(encoder)
+    _write(folder, published.config(encoder), tensors)
+
+
+def _write(folder: str | Path, config: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    folder = Path(folder).expanduser().resolve()
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists: save into a new folder")
+    # Copies, because safetensors refuses tensors that share memory.
+    copies = {name: each.cpu().contiguous().clone() for name, each in tensors.items()}
+    with atomic_path(folder) as partial:
+        partial.mkdir()
+        (partial / WEIGHTS[0]).write_bytes(safetensors.torch.save(copies, {"format": "pt"}))
+        if "format_version" in config:
+            config = {**config, "sha256": _digest(partial / WEIGHTS[0])}
+        (partial / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _weights_file(source: str | Path) -> Path:
+    path = PRETRAINED if source == "pretrained" else Path(source).expanduser()
+    if path.is_file():
+        return path
+    if not path.exists():
+        # A mistyped path under a folder that exists here is not sent to the hub.
+        if isinstance(source, str) and HUB_NAME.fullmatch(source) and not path.parent.exists():
+            return _download(source)
+        raise InputError("there is no such file or folder")
+    for file in (folder / name for folder in (path, path / "model") for name in WEIGHTS):
+        if file.is_file():
+            return file
+    if (path / "checkpoints").is_dir():
+        raise InputError("this run has not finished: resume it, or name a file in its checkpoints/")
+    raise InputError(f"the folder holds no {' or '.join(WEIGHTS)}")
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        for weights in WEIGHTS:
+            folder = Path(snapshot_download(name, allow_patterns=[CONFIG, weights]))
+            if (folder / weights).is_file():
+                return folder / weights
+    except Exception as error:  # the hub's errors have no common base
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"it is no local path, and Hugging Face did not give it: {cause}"
+        ) from None
+    raise InputError(f"the Hugging Face repository holds no {' or '.join(WEIGHTS)}")
+
+
+def _read_config(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        return {}
+    try:
+        config = json.loads(file.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{CONFIG} is not valid JSON: {error}") from None
+    if not isinstance(config, dict):
+        raise InputError(f"{CONFIG} does not hold a model's settings")
+    if "architecture" in config and not isinstance(config.get("settings"), dict):
+        _check_version(config)
+        raise InputError(f"{CONFIG} does not hold a model's settings")
+    return config
+
+
+def _read_weights(file: Path) -> dict[str, Any]:
+    with file.open("rb") as stream:
+        start = stream.read(64)
+    if not start:
+        raise InputError(f"{file.name} is empty")
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"{file.name} is a Git LFS pointer: run `git lfs pull`")
+    try:
+        if file.suffix == ".safetensors":
+            return safetensors.torch.load_file(file)
+        with zipfile.ZipFile(file) as archive:  # torch.load does not check the checksums
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile("a checksum is wrong")
+        content = torch.load(file, map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged file fails in many ways
+        if "Unsupported global" in str(error):
+            raise InputError(f"{file.name} holds Python objects, which could run code") from None
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{file.name} is damaged, or is not a weights file ({cause})") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{file.name} holds no named weights")
+    return content
+
+
+def _tensors(content: Any) -> dict[str, Tensor]:
+    if not isinstance(content, dict) or not all(
+        isinstance(name, str) and isinstance(each, Tensor) for name, each in content.items()
+    ):
+        raise InputError("it is neither a CauKer checkpoint nor a set of named weights")
+    return content
+
+
+def _check_version(content: dict[str, Any]) -> None:
+    version = content.get("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"it has format version {version}, and this CauKer reads version {FORMAT_VERSION}"
+        )
+
+
+def _from_checkpoint(checkpoint: dict[str, Any]) -> Encoder:
+    _check_version(checkpoint)
+    tensors = {
+        name.removeprefix("encoder."): each
+        for name, each in _tensors(checkpoint.get("state_dict")).items()
+        if name.startswith("encoder.")
+    }
+    return _from_ours(checkpoint["encoder_settings"], tensors)
+
+
+def _from_ours(settings: dict[str, Any], tensors: dict[str, Tensor]) -> Encoder:
+    encoder = _build(**settings)
+    _check_tensors(tensors, encoder.state_dict())
+    encoder.load_state_dict(tensors)
+    return encoder
+
+
+def _from_published(config: dict[str, Any], tensors: dict[str, Tensor]) -> Encoder:
+    if any(name.startswith("blocks.") for name in tensors):
+        raise InputError(f"the {CONFIG} that belongs beside these weights is missing")
+    tensors = published.current_names(tensors)
+    encoder = _build(**published.read_settings(config, tensors))
+    expected = published.to_theirs(encoder, encoder.state_dict())
+    # Only pretraining uses Mantis's projector. UTICA has none, and V1 doubles its width when it is
+    # built for a combined read-out: either way it stays fresh.
+    projector = {name: each for name, each in expected.items() if name.startswith("prj.")}
+    if any(
+        name not in tensors or tensors[name].shape != expected[name].shape for name in projector
+    ):
+        tensors |= projector
+    _check_tensors(tensors, expected)
+    published.fill(encoder, tensors)
+    return encoder
+
+
+def _build(architecture: Any = None, **settings: Any) -> Encoder:
+    if str(architecture) not in ARCHITECTURES:
+        raise InputError(f"architecture {architecture!r} is not one of {', '.join(ARCHITECTURES)}")
+    network = ARCHITECTURES[architecture]
+    try:
+        inspect.signature(network).bind(**settings)
+    except TypeError as error:
+        raise InputError(f"{architecture} {error}") from None
+    return network.seeded(0, **settings).eval()
+
+
+def _check_tensors(found: dict[str, Tensor], expected: dict[str, Tensor]) -> None:
+    for problem, names in (("lacks", expected.keys() - found), ("has", found.keys() - expected)):
+        if names:
+            raise InputError(
+                f"the weights do not fit the settings: the file {problem} {min(names)}"
+                + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+            )
+    for name, tensor in found.items():
+        if tensor.shape != expected[name].shape:
+            raise InputError(
+                f"the weights do not fit the settings: {name} has shape {tuple(tensor.shape)}, "
+                f"not {tuple(expected[name].shape)}"
+            )
+        if not tensor.isfinite().all():
+            raise InputError(f"{name} holds NaN or infinite values")
