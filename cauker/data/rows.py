@@ -8,8 +8,11 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
+from cauker.data.labelled.series import clean
 from cauker.data.resample import resize
 
+LEAST_LENGTH = 8
+"""An axis shorter than this is not taken for time."""
 CACHED_VALUES = 2**18
 """Steps over this many values stay in the CPU's cache."""
 
@@ -19,11 +22,9 @@ def in_runs(numbers: np.ndarray, run: int) -> Iterator[np.ndarray]:
 
 
 def without_gaps(series: np.ndarray) -> np.ndarray:
-    """Drop the non-finite ends of (length,), which are padding, and interpolate inner gaps."""
-    known = np.flatnonzero(np.isfinite(series))
-    if len(known) in (0, len(series)):
-        return series[: len(known)]
-    return np.interp(np.arange(known[0], known[-1] + 1), known, series[known]).astype(np.float32)
+    """Cut the padding of (length,) and fill its gaps, as evaluation does. Infinities are gaps."""
+    known = np.isfinite(series)
+    return clean([np.where(known, series, np.nan)[None]])[0][0] if known.any() else series[:0]
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,9 @@ class Rows:
                 raw = raw.astype(np.float32, copy=False)
             out[rows] = resize(torch.from_numpy(raw), out.shape[1]).numpy()
             for row in np.flatnonzero(~np.isfinite(raw).all(axis=1)):
-                clean = without_gaps(raw[row])
-                if len(clean):
-                    out[rows[row]] = resize(torch.from_numpy(clean), out.shape[1]).numpy()
+                filled = without_gaps(raw[row])
+                if len(filled):
+                    out[rows[row]] = resize(torch.from_numpy(filled), out.shape[1]).numpy()
                 else:
                     empty[rows[row]] = True
         out[empty] = 0

@@ -123,7 +123,7 @@ def test_files_written_by_gluonts_and_datasets(tmp_path):
 
 def test_padding_is_dropped_gaps_are_filled_and_lengths_resized(tmp_path):
     nan = float("nan")
-    rows = [[0, 1, 2, 3], [nan, 0, None, 2, 3, nan], [0, 1e300, 2, 3], [0, 4], [5], None, [nan]]
+    rows = [[0, 1, 2, 3], [0, None, 2, 3, nan, nan], [0, 1e300, 2, 3], [0, 4], [5], None, [nan]]
     pq.write_table(table(rows, kind=pa.list_(pa.float64())), tmp_path / "a.parquet")
     with pytest.warns(UserWarning, match="row 5 .* has no finite value"):
         series = FileCorpus(path=tmp_path, length=4).read(0, 7)

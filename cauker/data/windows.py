@@ -1,0 +1,76 @@
+"""Windows cut from the long series of forecasting tables.
+
+A window may start at any step. They are numbered in a random order, so neighbours, which are near
+copies, lie far apart, and a smaller corpus is the start of a larger one. Only the tables' values
+are in memory: a window is cut when it is read.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cauker.data.corpus import MAX_LENGTH, StoredCorpus, checked_seed, whole_number
+from cauker.data.file_corpus import Paths, find_files
+from cauker.data.order import keyed_rng, permute
+from cauker.data.rows import LEAST_LENGTH, Rows, without_gaps
+from cauker.data.time_table import read_time_table
+from cauker.errors import InputError
+
+SUFFIXES = (".csv", ".tsv", ".txt")
+LONGEST_GAP = 1 / 8
+"""A gap of up to this share of a window is filled. No window crosses a longer one."""
+
+
+def _stretches(series: np.ndarray, window: int) -> Iterator[np.ndarray]:
+    known = np.flatnonzero(np.isfinite(series))
+    for times in np.split(known, np.flatnonzero(np.diff(known) > 1 + window * LONGEST_GAP) + 1):
+        if len(times) >= min(window, LEAST_LENGTH):
+            yield without_gaps(series[times[0] : times[-1] + 1])
+
+
+class WindowCorpus(StoredCorpus):
+    """`size` distinct windows, or all, of `window` steps each, brought to `length`.
+
+    A series shorter than a window is one window. `columns` and `group_by` are those of
+    `read_time_table`.
+    """
+
+    def __init__(
+        self,
+        *,
+        path: Paths,
+        length: int = 512,
+        window: int | None = None,
+        size: int | None = None,
+        columns: Sequence[str | int] | str | int | None = None,
+        group_by: str | int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.length = whole_number("length", length, most=MAX_LENGTH)
+        self.window = self.length if window is None else whole_number("window", window, least=2)
+        self.seed = checked_seed(seed)
+        stretches = []
+        for file in find_files(path, SUFFIXES):
+            table = read_time_table(file, columns=columns, group_by=group_by)
+            found = [part for series in table for part in _stretches(series, self.window)]
+            if not found:
+                raise InputError(f"{file} holds no series of {LEAST_LENGTH} or more values")
+            stretches += found
+        lengths = np.array([len(stretch) for stretch in stretches])
+        self.stretches = Rows.end_to_end(np.concatenate(stretches), lengths)
+        self.edges = np.cumsum([0, *np.maximum(1, lengths - self.window + 1)])
+        self.total = int(self.edges[-1])
+        self.size = self.total if size is None else whole_number("size", size)
+        if self.size > self.total:
+            raise InputError(f"{path} has {self.total:,} windows, fewer than size={self.size}")
+
+    def gather(self, indices: np.ndarray) -> Tensor:
+        windows = permute(indices, self.total, keyed_rng(self.seed, "windows"))
+        numbers = np.searchsorted(self.edges, windows, side="right") - 1
+        homes = self.stretches.select(numbers)
+        starts = homes.starts + windows - self.edges[numbers]
+        series = np.empty((len(indices), self.length), np.float32)
+        Rows(homes.values, starts, np.minimum(homes.lengths, self.window)).fit(series)
+        return torch.from_numpy(series)

@@ -1,0 +1,5 @@
+defaults:
+  - forecasting
+  - _self_
+
+size: 100_000

@@ -1,0 +1,6 @@
+defaults:
+  - uea_subset
+  - _self_
+
+fraction: 1.0
+size: 100_000

@@ -1,0 +1,9 @@
+# A random share of the UEA archive, each channel a series.
+_target_: cauker.data.archive_corpus.ArchiveCorpus
+root: null             # a folder or zip of labelled datasets; default: download UEA once
+datasets: null         # keep only those named
+fraction: 0.1
+size: null             # or keep exactly this many series of that share
+splits: [train, test]  # as in the paper, which scores on UCR; use [train] to score on these datasets
+length: ${generator.length}
+seed: ${seed}
