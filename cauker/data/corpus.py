@@ -134,12 +134,15 @@ class GeneratedCorpus(Corpus):
 
     def to(self, device: str | torch.device) -> Self:
         self.generator.to(device)
+        super().to(device)
         # Graphs are independent, so long runs mix as well as short ones and need fewer calls.
-        block = self.generator.block_size
-        self.block_size = block * max(1, self.window_size // 8 // block)
-        return super().to(device)
+        run = self.window_size // (2 if self.device.type == "cuda" else 8)
+        self.block_size = self.generator.block_size * max(1, run // self.generator.block_size)
+        return self
 
     @property
     def window_size(self) -> int:
+        if self.device.type == "cuda":  # only large calls fill a card
+            return super().window_size
         # Only siblings are related. A window just wide enough to part them starts sooner.
         return min(super().window_size, 4096 * max(4, self.group_size))

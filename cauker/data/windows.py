@@ -5,6 +5,7 @@ copies, lie far apart, and a smaller corpus is the start of a larger one. Only t
 are in memory: a window is cut when it is read.
 """
 
+import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -58,6 +59,7 @@ class WindowCorpus(StoredCorpus):
             if not found:
                 raise InputError(f"{file} holds no series of {LEAST_LENGTH} or more values")
             stretches += found
+        stretches.sort(key=lambda stretch: zlib.crc32(stretch.data))  # whatever the columns' order
         lengths = np.array([len(stretch) for stretch in stretches])
         self.stretches = Rows.end_to_end(np.concatenate(stretches), lengths)
         self.edges = np.cumsum([0, *np.maximum(1, lengths - self.window + 1)])

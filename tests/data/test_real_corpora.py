@@ -1,6 +1,5 @@
 import shutil
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -145,6 +144,8 @@ def test_every_window_comes_once_and_a_sample_is_the_start(tmp_path):
     assert sorted(windows.tolist()) == sorted(expected) != windows.tolist()
     sample = whole(WindowCorpus(path=tmp_path, length=16, size=50))
     np.testing.assert_array_equal(sample, windows[:50])
+    (tmp_path / "a.csv").write_text(csv(FRAME.iloc[:, ::-1]))
+    np.testing.assert_array_equal(whole(WindowCorpus(path=tmp_path, length=16)), windows)
     assert WindowCorpus(path=tmp_path, length=16, window=100).size == 2 * 301
 
 
@@ -173,7 +174,7 @@ def test_short_gaps_are_filled_and_no_window_crosses_a_long_one(tmp_path):
 )
 def test_every_kind_of_config_gives_batches(tmp_path, uea, overrides, size):
     np.save(tmp_path / "a.npy", VALUES.reshape(20, 40))
-    Path(tmp_path / "a.csv").write_text(csv(FRAME))
+    (tmp_path / "a.csv").write_text(csv(FRAME))
     overrides = overrides.format(npy=tmp_path / "a.npy", csv=tmp_path / "a.csv", uea=uea).split()
     with initialize_config_module("cauker.configs", version_base="1.3"):
         config = compose("generate", ["generator.length=16", *overrides])
