@@ -6,10 +6,14 @@ filled linearly, so that the values around it keep their place in time.
 
 import zlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cauker.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Series = np.ndarray | list[np.ndarray]
 """Finite float32: (n, channels, length), or a list of (channels, length) if lengths differ."""
@@ -54,6 +58,17 @@ def pad(series: Series, length: int, *, seed: int) -> Series:
             tail += PADDING_NOISE * noise.random(tail.shape, np.float32)
         padded.append(np.concatenate([one, tail], axis=1))
     return _stacked(padded)
+
+
+def resized(series: Series, length: int) -> "Tensor":
+    """(n, channels, length), with each series stretched from its own length."""
+    import torch  # Reading files must not pay for this.
+
+    from cauker.data.resample import resize
+
+    if isinstance(series, np.ndarray):
+        return resize(torch.tensor(series), length)
+    return torch.stack([resize(torch.tensor(one), length) for one in series])
 
 
 def _stacked(series: list[np.ndarray]) -> Series:

@@ -1,0 +1,69 @@
+"""`cauker-evaluate`: score a frozen encoder on labelled datasets."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import hydra
+from omegaconf import DictConfig
+
+from cauker.cli.hydra_entry import CONFIGS, one_clear_error
+from cauker.errors import InputError
+
+
+def run(config: DictConfig) -> None:
+    if not str(config.data.get("_target_")).endswith("open_archive"):
+        raise InputError("this data= is a training corpus. Use ucr_sample, ucr, uea or data.root=")
+    if not isinstance(config.untrained, bool):
+        raise InputError(f"untrained must be true or false, not {config.untrained!r}")
+    if "model" in config and config.checkpoint is not None:
+        raise InputError("give checkpoint= or model=, not both: a checkpoint has its architecture")
+    if "model" in config and not config.untrained:
+        raise InputError("model= has no weights: add untrained=true, or give checkpoint= instead")
+
+    from cauker.device import choose_device
+    from cauker.evaluation import Probe, evaluate, evaluate_reference
+    from cauker.evaluation.benchmark import check_reference, check_seed
+    from cauker.evaluation.results import table
+
+    references = config.references or []
+    references = [references] if isinstance(references, str) else list(references)
+    for name in references:
+        check_reference(name)
+    check_seed(config.seed)
+    probe = Probe.of(config.probe)
+    encoder = _encoder(config).to(choose_device(config.device))
+    archive = hydra.utils.instantiate(config.data, _convert_="all")
+    out = Path(str(config.out)).expanduser()
+
+    shared = {"archive": archive, "probe": probe, "seed": config.seed, "jobs": config.jobs}
+    extra = {"checkpoint": config.checkpoint, "untrained": config.untrained}
+    try:
+        summary = evaluate(encoder, out=out, extra=extra, **shared)
+        summaries = {"untrained" if config.untrained else "encoder": summary}
+        for name in references:
+            summaries[name] = evaluate_reference(name, out=out / "references" / name, **shared)
+    except KeyboardInterrupt:
+        print(f"Interrupted. To go on, run the same command with out={out}", file=sys.stderr)
+        sys.exit(130)
+    print(table(summaries))
+    print(f"Results are in {out}")
+
+
+def _encoder(config: DictConfig) -> Any:
+    if "model" in config:
+        encoder = hydra.utils.instantiate(config.model, _convert_="all")
+    else:
+        load = hydra.utils.get_method(config.loader)
+        encoder = load("pretrained" if config.checkpoint is None else str(config.checkpoint))
+    return encoder.untrained(config.seed) if config.untrained else encoder
+
+
+@hydra.main(config_path=CONFIGS, config_name="evaluate", version_base="1.3")
+def main(config: DictConfig) -> None:
+    with one_clear_error():
+        run(config)
+
+
+if __name__ == "__main__":
+    main()

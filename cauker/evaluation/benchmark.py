@@ -1,0 +1,201 @@
+"""The zero-shot benchmark: every dataset of an archive, scored in parallel and kept as it ends."""
+
+import hashlib
+import json
+import platform
+import sys
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, replace
+from functools import partial
+from importlib.metadata import version
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import torch
+from tqdm import tqdm
+
+import cauker
+from cauker.data.labelled import Archive, Entry, open_archive
+from cauker.data.labelled.series import longest, pad
+from cauker.encoder import SeriesEncoder
+from cauker.errors import InputError
+from cauker.evaluation.probe import PAPER_SEED, Probe
+from cauker.evaluation.references import REFERENCES, RawSeries, minirocket
+from cauker.evaluation.results import Ledger, Row, Summary
+from cauker.evaluation.scoring import Predictor, device_of, probing
+
+LIBRARIES = ("torch", "numpy", "scikit-learn", "aeon")
+
+
+def evaluate(
+    encoder: SeriesEncoder,
+    *,
+    out: str | Path,
+    archive: Archive | None = None,
+    probe: Probe | str | Mapping[str, Any] = "paper",
+    seed: int = PAPER_SEED,
+    jobs: int | None = None,
+    extra: Mapping[str, Any] | None = None,
+    progress: bool = True,
+) -> Summary:
+    """Score a frozen encoder, write results.csv and summary.json into `out`, and return the latter.
+
+    `seed` is that of the forest and the padding. `jobs` is the number of cores to use, by default
+    all. `extra` is added to the summary. The same call again skips the datasets that are done.
+    """
+    probe, cores = Probe.of(probe), _cores(jobs)
+    details = {"classifier": probe.classifier_name(encoder), "device": str(device_of(encoder))}
+    return _run(
+        lambda datasets: probing(encoder, probe, seed=seed, jobs=cores, datasets=datasets),
+        encoder=_describe(encoder),
+        archive=archive,
+        probe=probe,
+        out=out,
+        seed=seed,
+        at_once=cores,
+        details={**details, "jobs": cores, **(extra or {})},
+        progress=progress,
+    )
+
+
+def evaluate_reference(
+    name: str,
+    *,
+    out: str | Path,
+    archive: Archive | None = None,
+    probe: Probe | str | Mapping[str, Any] = "paper",
+    seed: int = PAPER_SEED,
+    jobs: int | None = None,
+    progress: bool = True,
+) -> Summary:
+    """As `evaluate`, for the "raw" series under the probe's classifier, or for "minirocket"."""
+    check_reference(name)
+    probe, cores = replace(Probe.of(probe), readout={}), _cores(jobs)
+    run: dict[str, Any] = {"archive": archive, "out": out, "seed": seed, "progress": progress}
+    if name == "raw":
+        return evaluate(RawSeries(), probe=probe, jobs=cores, **run)
+    # MiniRocket spreads each dataset over the cores itself.
+    return _run(
+        lambda datasets: nullcontext(partial(minirocket, seed=seed, jobs=cores)),
+        encoder={"architecture": "MiniRocket"},
+        probe=replace(probe, classifier="ridge"),
+        at_once=1,
+        details={"classifier": "aeon's MiniRocketClassifier", "device": "cpu", "jobs": cores},
+        **run,
+    )
+
+
+def check_reference(name: str) -> None:
+    if name not in REFERENCES:
+        raise InputError(f"references must be among {', '.join(REFERENCES)}, not {name!r}")
+
+
+def check_seed(seed: int) -> None:
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
+        raise InputError(f"seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}")
+
+
+def _run(
+    predictor: Callable[[int], AbstractContextManager[Predictor]],
+    *,
+    encoder: dict[str, Any],
+    archive: Archive | None,
+    probe: Probe,
+    out: str | Path,
+    seed: int,
+    at_once: int,
+    details: Mapping[str, Any],
+    progress: bool,
+) -> Summary:
+    check_seed(seed)
+    clock = time.perf_counter()
+    archive = open_archive() if archive is None else archive
+    entries = [(e.adjusted if probe.ragged == "pad" else None) or e for e in archive.entries]
+    checksums = {e.name: f"{e.train.checksum():08x}{e.test.checksum():08x}" for e in entries}
+    identity = {"encoder": encoder, "probe": asdict(probe), "seed": int(seed)}
+    ledger = Ledger(Path(out).expanduser(), identity, checksums)
+    pending = [entry for entry in entries if entry.name not in ledger.rows]
+    if progress and ledger.rows:
+        print(f"{len(ledger.rows)} of {len(entries)} datasets are already scored", file=sys.stderr)
+    if ledger.finished:
+        return ledger.finished
+
+    # The largest go first, so that the run does not end on one long fit.
+    pending.sort(key=lambda entry: -entry.train.size())
+    failures = []
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        with predictor(max(1, len(pending))) as predict:
+            futures = [pool.submit(_score, entry, predict, probe, seed) for entry in pending]
+            for future in tqdm(
+                as_completed(futures),
+                initial=len(ledger.rows),
+                total=len(entries),
+                unit="dataset",
+                leave=False,
+                disable=None if progress else True,
+            ):
+                try:
+                    row = future.result()
+                except InputError as error:
+                    failures.append(str(error))
+                    continue
+                before, clock = clock, time.perf_counter()
+                ledger.add(row, clock - before)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    if failures:
+        kept = f"\nThe other {len(ledger.rows)} scores are kept. To go on, use out={ledger.out}"
+        raise InputError("\n".join(sorted(failures)) + (kept if ledger.rows else ""))
+
+    versions = {"cauker": cauker.__version__, "python": platform.python_version()}
+    versions |= {library: version(library) for library in LIBRARIES}
+    return ledger.finish({**details, "archive": str(archive.root), "versions": versions})
+
+
+def _score(entry: Entry, predict: Predictor, probe: Probe, seed: int) -> Row:
+    dataset = entry.read()
+    length = max(longest(dataset.train), longest(dataset.test))
+    if probe.ragged == "pad":
+        train, test = (pad(split, length, seed=seed) for split in (dataset.train, dataset.test))
+        dataset = replace(dataset, train=train, test=test)
+    try:
+        predicted = predict(dataset)
+    except ValueError as error:
+        raise InputError(f"{entry.name} cannot be scored: {error}") from error
+    return {
+        "dataset": entry.name,
+        "accuracy": float(np.mean(predicted == dataset.test_labels)),
+        "train_size": len(dataset.train),
+        "test_size": len(dataset.test),
+        "classes": len(dataset.classes),
+        "channels": len(dataset.train[0]),
+        "length": length,
+        "files": [str(entry.train), str(entry.test)],
+    }
+
+
+def _cores(jobs: int | None) -> int:
+    if jobs is None:
+        return torch.get_num_threads()
+    if not isinstance(jobs, Integral) or not 1 <= jobs <= 1024:
+        raise InputError(f"jobs must be a whole number from 1 to 1024, not {jobs!r}")
+    return int(jobs)
+
+
+def _describe(encoder: SeriesEncoder) -> dict[str, Any]:
+    """Enough to tell this encoder from any other."""
+    settings = getattr(encoder, "settings", lambda: {"architecture": type(encoder).__name__})()
+    if not isinstance(encoder, torch.nn.Module):
+        return {**settings, "weights": joblib.hash(encoder)}
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+    for tensor in encoder.state_dict().values():
+        digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
+    parameters = sum(parameter.numel() for parameter in encoder.parameters())
+    return {**settings, "parameters": parameters, "weights": digest.hexdigest()[:32]}

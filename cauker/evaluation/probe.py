@@ -1,0 +1,84 @@
+"""A probe: how series reach a frozen encoder, what is read out, and what classifies it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import torch
+from omegaconf import OmegaConf
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from cauker.data.labelled.series import Series
+from cauker.encoder import SeriesEncoder
+from cauker.errors import InputError
+from cauker.evaluation.forest import Forest
+from cauker.evaluation.ridge import Ridge
+from cauker.evaluation.svm import SearchedSVM
+
+PAPER_SEED = 42
+CLASSIFIERS = ("paper", "forest", "svm", "logistic", "ridge")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    name: str = "custom"
+    classifier: str = "paper"
+    """One of `CLASSIFIERS`. "paper" is the one that the encoder's authors used."""
+    ragged: str = "pad"
+    """Series of unequal length are padded to the longest ("pad") or left alone ("keep")."""
+    readout: dict[str, Any] = field(default_factory=dict)
+    """Keywords for the encoder's `embed`."""
+
+    def __post_init__(self) -> None:
+        if self.classifier not in CLASSIFIERS:
+            known = ", ".join(CLASSIFIERS)
+            raise InputError(f"classifier must be one of {known}, not {self.classifier!r}")
+        if self.ragged not in ("pad", "keep"):
+            raise InputError(f"ragged must be pad or keep, not {self.ragged!r}")
+
+    @classmethod
+    def of(cls, probe: "Probe | str | Mapping[str, Any]") -> "Probe":
+        """From the name of a file in configs/probe, or from such a file's settings."""
+        if isinstance(probe, Probe):
+            return probe
+        if isinstance(probe, str):
+            folder = files("cauker.configs") / "probe"
+            shipped = {path.name.removesuffix(".yaml"): path for path in folder.iterdir()}
+            if probe not in shipped:
+                raise InputError(
+                    f"probe must be one of {', '.join(sorted(shipped))}, not {probe!r}"
+                )
+            config = OmegaConf.create(shipped[probe].read_text(encoding="utf-8"))
+        else:
+            config = OmegaConf.create(dict(probe))
+        settings: Any = OmegaConf.to_container(config, resolve=True)
+        if unknown := set(settings) - set(asdict(cls())):
+            raise InputError(f"a probe has no setting {', '.join(sorted(unknown))}")
+        readout = settings.pop("readout", None) or {}
+        return cls(**settings, readout={k: v for k, v in readout.items() if v is not None})
+
+    def classifier_name(self, encoder: SeriesEncoder) -> str:
+        return encoder.paper_classifier if self.classifier == "paper" else self.classifier
+
+    def new_classifier(self, encoder: SeriesEncoder, seed: int) -> BaseEstimator:
+        match self.classifier_name(encoder):
+            case "forest":
+                return Forest(seed=seed)
+            case "svm":
+                return SearchedSVM()
+            case "logistic":
+                return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+            case _:
+                return Ridge()
+
+    def features(self, encoder: SeriesEncoder, series: Series) -> np.ndarray:
+        """(n, features) float32."""
+        features = torch.as_tensor(encoder.embed(series, **self.readout)).cpu().numpy()
+        if not np.isfinite(features).all():
+            raise InputError("the encoder gives NaN or inf. Its weights may have diverged")
+        return features

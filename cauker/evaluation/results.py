@@ -1,0 +1,129 @@
+"""An evaluation's folder: progress.json while it runs, then results.csv and summary.json.
+
+results.csv appears only when every dataset has been scored, so nobody averages part of a run.
+"""
+
+import csv
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from cauker.data.labelled import published
+from cauker.errors import InputError
+from cauker.files import write_json, write_text
+
+FORMAT_VERSION = 1
+COLUMNS = ("dataset", "accuracy", "train_size", "test_size", "classes", "channels", "length")
+
+Summary = dict[str, Any]
+Row = dict[str, Any]
+
+
+class Ledger:
+    """The scores in `out` so far. `identity` holds what must not change between starts."""
+
+    def __init__(self, out: Path, identity: dict[str, Any], checksums: dict[str, str]) -> None:
+        self.out = out
+        self.identity = json.loads(json.dumps(identity))
+        self.checksums = checksums
+        self.rows: dict[str, Row] = {}
+        self.seconds = 0.0
+        self.finished = self._read("summary.json")
+        if self.finished and not all(map(self._is_current, self.finished["results"])):
+            raise self._taken("a finished evaluation of other datasets or files")
+        if earlier := self._read("progress.json") or self.finished:
+            self.rows = {row["dataset"]: row for row in earlier["results"] if self._is_current(row)}
+            self.seconds = earlier["seconds"]
+        elif (out / "results.csv").exists():
+            raise self._taken("a results.csv from elsewhere")
+        if self.finished and len(self.finished["results"]) < len(checksums):
+            self.finished = None
+
+    def add(self, row: Row, seconds: float) -> None:
+        self.rows[row["dataset"]] = row | {"checksum": self.checksums[row["dataset"]]}
+        self.seconds += seconds
+        progress = {"format_version": FORMAT_VERSION, **self.identity, "seconds": self.seconds}
+        write_json(self.out / "progress.json", progress | {"results": list(self.rows.values())})
+
+    def finish(self, details: Mapping[str, Any]) -> Summary:
+        rows = [self.rows[name] for name in self.checksums]
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "mean_accuracy": fmean(row["accuracy"] for row in rows),
+            "coverage": coverage(list(self.checksums)),
+            "seconds": self.seconds,
+            **self.identity,
+            "datasets": list(self.checksums),
+            "accuracy": {row["dataset"]: row["accuracy"] for row in rows},
+            "results": rows,
+        }
+        summary |= {key: value for key, value in details.items() if key not in summary}
+        text = io.StringIO()
+        writer = csv.DictWriter(text, COLUMNS, extrasaction="ignore", lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(row | {"dataset": _as_text(row["dataset"])} for row in rows)
+        write_text(self.out / "results.csv", text.getvalue())
+        write_json(self.out / "summary.json", summary)
+        (self.out / "progress.json").unlink(missing_ok=True)
+        return summary
+
+    def _is_current(self, row: Row) -> bool:
+        return self.checksums.get(row["dataset"]) == row["checksum"]
+
+    def _read(self, name: str) -> Summary | None:
+        try:
+            content = json.loads((self.out / name).read_text(encoding="utf-8"))
+            version, _ = content["format_version"], (content["results"], content["seconds"])
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise InputError(f"out={self.out} cannot be used ({error.strerror})") from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise self._taken(f"a {name} that is damaged or from elsewhere") from error
+        if version != FORMAT_VERSION:
+            raise self._taken(f"a {name} of format version {version}, and only 1 can be read")
+        if changed := [key for key, value in self.identity.items() if content.get(key) != value]:
+            raise self._taken(f"an evaluation with another {' and '.join(changed)}")
+        return content
+
+    def _taken(self, contents: str) -> InputError:
+        return InputError(f"{self.out} holds {contents}. Choose another out=")
+
+
+def coverage(names: list[str]) -> str:
+    """Which datasets a mean covers, such as "72 of the 128 UCR datasets"."""
+    ucr, uea = (len(set(names) & set(published.names(archive))) for archive in ("UCR", "UEA"))
+    other = len(names) - ucr - uea
+    parts = [f"{ucr} of the {len(published.names('UCR'))} UCR datasets"]
+    parts += [f"{uea} of the {len(published.names('UEA'))} UEA datasets"] if uea else []
+    parts += [f"{other} other dataset{'s' * (other > 1)}"] if other else []
+    return ", ".join(parts)
+
+
+def table(summaries: Mapping[str, Summary]) -> str:
+    """Accuracy in percent for each dataset, with a column for each named evaluation."""
+    first, *others = summaries.values()
+    if any(other["datasets"] != first["datasets"] for other in others):
+        raise InputError(
+            "these evaluations cover different datasets, so their means do not compare"
+        )
+    columns = list(summaries.values())
+    rows = [["dataset", *summaries]]
+    rows += [[n, *(f"{100 * s['accuracy'][n]:.2f}" for s in columns)] for n in first["datasets"]]
+    rows.append(["mean", *(f"{100 * s['mean_accuracy']:.2f}" for s in columns)])
+    rows.append(["seconds", *(f"{s['seconds']:.1f}" for s in columns)])
+    left, *right = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = ["  ".join([row[0].ljust(left), *map(str.rjust, row[1:], right)]) for row in rows]
+    lines.insert(-2, "-" * len(lines[0]))
+    note = (
+        f"Accuracy in % with probe={first['probe']['name']}. The mean covers {first['coverage']}."
+    )
+    return "\n".join([*lines, note])
+
+
+def _as_text(cell: str) -> str:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

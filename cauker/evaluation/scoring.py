@@ -1,0 +1,78 @@
+"""Embed and classify several datasets at once.
+
+Every thread is given one core. Small matrix products run better that way than spread over all
+cores, and reading and fitting overlap with embedding at no cost. Threads start at once and share
+the encoder, where processes would each import torch. The cost is that an encoder's `embed` must
+be safe to call from several threads.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
+from threading import Lock
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from cauker.data.labelled import Dataset
+from cauker.data.labelled.series import Series
+from cauker.encoder import SeriesEncoder
+from cauker.evaluation.probe import Probe
+
+Predictor = Callable[[Dataset], np.ndarray]
+"""Fits on a dataset's training split, and returns the labels that it gives the test split."""
+
+CPU_CHUNK = 256
+GPU_CHUNK = 4096
+
+
+@contextmanager
+def probing(
+    encoder: SeriesEncoder, probe: Probe, *, seed: int, jobs: int, datasets: int
+) -> Iterator[Predictor]:
+    """A predictor that up to `jobs` threads may call at once."""
+    on_cpu = device_of(encoder).type == "cpu"
+    chunk = CPU_CHUNK if on_cpu else GPU_CHUNK
+    turn = nullcontext() if on_cpu else Lock()
+    # All datasets share this pool, so the last and the largest still use every core.
+    pool = ThreadPoolExecutor(jobs)
+
+    def features(series: Series) -> np.ndarray:
+        with turn:
+            return probe.features(encoder, series)
+
+    def predict(dataset: Dataset) -> np.ndarray:
+        # One run of chunks over both splits leaves one batch part-filled instead of two.
+        series = _joined(dataset.train, dataset.test)
+        chunks = [series[start : start + chunk] for start in range(0, len(series), chunk)]
+        size = len(dataset.train)
+        first = size // chunk + 1
+        known = np.concatenate(list(pool.map(features, chunks[:first])))
+        classifier = probe.new_classifier(encoder, seed).fit(known[:size], dataset.train_labels)
+        # The rest is classified as it is embedded, so a large test split needs no memory.
+        rest = pool.map(lambda part: classifier.predict(features(part)), chunks[first:])
+        return np.concatenate([classifier.predict(known[size:]), *rest])
+
+    with ExitStack() as restore:
+        if isinstance(encoder, torch.nn.Module):
+            for module in encoder.modules():
+                restore.callback(setattr, module, "training", module.training)
+            encoder.eval()
+        # A read-out that the encoder lacks fails here, once, instead of for every dataset.
+        features(np.arange(32, dtype=np.float32).reshape(1, 1, -1))
+        restore.callback(torch.set_num_threads, torch.get_num_threads())
+        restore.enter_context(threadpool_limits(max(1, jobs // datasets), user_api="blas"))
+        torch.set_num_threads(1)
+        restore.callback(pool.shutdown, cancel_futures=True)
+        yield predict
+
+
+def device_of(encoder: object) -> torch.device:
+    return torch.device(getattr(encoder, "device", "cpu"))
+
+
+def _joined(train: Series, test: Series) -> Series:
+    arrays = isinstance(train, np.ndarray) and isinstance(test, np.ndarray)
+    alike = arrays and train[0].shape == test[0].shape
+    return np.concatenate([train, test]) if alike else [*train, *test]

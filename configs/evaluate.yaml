@@ -1,0 +1,36 @@
+defaults:
+  - data: ucr_sample
+  - probe: paper
+  - model: null
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+checkpoint: null   # a model or run folder, a checkpoint, a Hugging Face name; null is pretrained
+loader: cauker.models.load   # the function that opens the checkpoint
+untrained: false   # score the same architecture with fresh weights
+references: []     # also score any of: raw, minirocket
+seed: 42           # of the forest, the padding and untrained weights
+jobs: null         # cores to use; null is all
+device: auto       # cuda if there is one, else cpu
+out: outputs/evaluate/${now:%Y-%m-%d_%H-%M-%S-%f}
+
+# Only `out` is written to.
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  help:
+    template: |
+      Score a frozen encoder on labelled datasets.
+
+        cauker-evaluate checkpoint=outputs/run/model data=ucr out=scores
+        cauker-evaluate checkpoint=pretrained probe=best data.root=my_datasets
+        cauker-evaluate model=mantis untrained=true data.datasets=[GunPoint,OSULeaf]
+
+      data:  ucr_sample, ucr, uea
+      probe: paper, best, forest, svm, logistic, ridge
+
+      Any setting below can be given as name=value.
+
+      $CONFIG

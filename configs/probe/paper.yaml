@@ -1,0 +1,11 @@
+# Each model's published protocol: a random forest for Mantis, an SVM for MOMENT.
+name: paper
+classifier: paper
+ragged: pad
+readout:      # keywords for embed; null is the model's published choice
+  layer: null
+  pooling: null
+  lengths: null
+  differences: null
+  channels: null
+  precision: null
