@@ -1,0 +1,78 @@
+"""`cauker-train`: pretrain one encoder, or a sweep of them with -m."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import CompactHydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from cauker.cli.hydra_entry import CONFIGS, one_clear_error
+from cauker.errors import InputError
+from cauker.training.folder import cell_name
+from cauker.training.run import run
+
+CHOICES = ("model", "data", "generator", "experiment")
+
+
+def aeon_data() -> str:
+    from cauker.data.labelled.published import shipped_folder
+
+    return str(shipped_folder())
+
+
+def gpu_count(accelerator: str, devices: int) -> int | None:
+    return None if accelerator == "cpu" else devices
+
+
+for resolver in (aeon_data, cell_name, gpu_count):
+    OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
+# configs/hydra/launcher/ takes the plugin's names on purpose, to give them better defaults.
+warnings.filterwarnings("ignore", r"\s*'hydra/launcher/\w+' is validated against ConfigStore")
+
+
+def train(config: DictConfig) -> None:
+    launch = HydraConfig.get()
+    out, overrides = Path(launch.runtime.output_dir), list(launch.overrides.task)
+    try:
+        plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key} has no value: {str(error).splitlines()[0]}") from None
+    plain["out"] = str(out)
+    del plain["real"]  # `data` now holds whichever of these paths the run uses
+    origin = {name: launch.runtime.choices.get(name) for name in CHOICES}
+    origin |= {"seed": plain["seed"], "overrides": overrides}
+    if plain["weights"] is not None:
+        if changed := [text for text in overrides if text.lstrip("+").startswith("model.")]:
+            raise InputError(f"weights bring their own architecture, so drop {' '.join(changed)}")
+        plain["model"], origin["model"] = None, str(plain["weights"])
+    is_sweep = launch.mode == RunMode.MULTIRUN
+    if is_sweep:
+        origin["sweep"] = Path(launch.sweep.dir).resolve().name
+    is_local = launch.runtime.choices["hydra/launcher"] == "basic"
+    run(plain, out, origin=origin, isolate=is_sweep and is_local)
+
+
+@hydra.main(config_path=CONFIGS, config_name="train", version_base="1.3")
+def main(config: DictConfig) -> None:
+    if HydraConfig.get().mode != RunMode.MULTIRUN:
+        with one_clear_error():
+            return train(config)
+    # An exit would end the sweep. Hydra holds an exception until the other cells have run.
+    try:
+        train(config)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise CompactHydraException(f"error: {error}") from None
+    except Exception as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise
+
+
+if __name__ == "__main__":
+    main()

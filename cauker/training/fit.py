@@ -1,0 +1,154 @@
+"""One rank's share of a run: build everything from the config, resume if possible, and train."""
+
+import logging
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins import environments
+from lightning.pytorch.strategies import DDPStrategy
+
+from cauker.errors import InputError
+from cauker.training import checkpoints
+from cauker.training.build import build
+from cauker.training.folder import RunFolder
+from cauker.training.plan import Plan
+from cauker.training.processes import Place
+from cauker.training.supervisor import Supervisor
+
+HELD_OUT_SERIES = 256
+HELD_OUT_SEED = 2**40
+"""Above every seed that a run accepts, so no corpus holds these series."""
+LEAST_COMPILED_STEPS = 2000
+LEAST_COMPILED_SECONDS = 300
+"""A run shorter than either would not win back the time that compiling takes."""
+
+
+def fit(config: Mapping[str, Any], folder: RunFolder, place: Place, logger: Logger | None) -> None:
+    device = choose_device(config["trainer"], place)
+    if place.ranks > 1 and "OMP_NUM_THREADS" not in os.environ and not place.by_slurm:
+        torch.set_num_threads(max(1, torch.get_num_threads() // config["trainer"]["devices"]))
+    encoder = _encoder(config)
+    corpus = build(config["data"]).to(device)
+    plan = Plan(corpus, config, rank=place.rank, ranks=place.ranks)
+    module = build(
+        config["objective"],
+        encoder=encoder,
+        optimization=build(config["optimizer"]),
+        seed=config["seed"],
+        precision=config["trainer"]["precision"],
+        compile=_compiles(config["trainer"]["compile"], device, plan),
+        batch_size=plan.batch_size,
+        steps_per_epoch=plan.steps_per_epoch,
+    ).train()
+    held_out = None
+    if module.held_out_names and place.rank == 0:
+        held_out = build(config["generator"]).to(device)(HELD_OUT_SERIES, seed=HELD_OUT_SEED)
+    supervisor = Supervisor(config, folder=folder, plan=plan, held_out=held_out, logger=logger)
+
+    plan.first_step, checkpoint, damaged = checkpoints.newest_sound(folder.checkpoints)
+    if place.rank == 0:
+        parameters = sum(weight.numel() for weight in encoder.parameters())
+        folder.update(parameters=parameters, corpus_size=corpus.size)
+        for path in damaged:
+            print(f"Passing over {path}, which is damaged", flush=True)
+        if checkpoint is not None:
+            print(f"Resuming from step {plan.first_step:,}, {checkpoint}", flush=True)
+        length = [f"{plan.steps:,} steps"] if plan.steps else []
+        length += [f"{plan.seconds:g} s"] if plan.seconds else []
+        print(
+            f"Training {parameters:,} parameters on {place.ranks} x {device.type} "
+            f"for {' or '.join(length)}, into {folder.path}",
+            flush=True,
+        )
+    with warnings.catch_warnings():
+        _quiet_lightning()
+        trainer = _trainer(config["trainer"], place, device, plan, supervisor)
+        try:
+            trainer.fit(module, plan, ckpt_path=checkpoint)
+        finally:
+            supervisor.close()
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+
+
+def choose_device(settings: Mapping[str, Any], place: Place) -> torch.device:
+    kind, found = settings["accelerator"], torch.cuda.device_count()
+    if kind not in ("auto", "cpu", "cuda", "gpu"):
+        raise InputError(f"trainer.accelerator must be auto, cpu or cuda, not {kind!r}")
+    if kind == "cpu" or (kind == "auto" and not found):
+        return torch.device("cpu")
+    if found < settings["devices"]:
+        raise InputError(
+            f"trainer.devices={settings['devices']} needs that many GPUs, and {found} are "
+            "visible: ask for fewer, or set trainer.accelerator=cpu"
+        )
+    torch.cuda.set_device(place.local_rank)
+    return torch.device("cuda", place.local_rank)
+
+
+def _encoder(config: Mapping[str, Any]) -> Any:
+    if config["weights"] is not None:
+        return build(config["loader"], str(config["weights"]))
+    torch.default_generator.manual_seed(config["seed"])
+    return build(config["model"])
+
+
+def _compiles(setting: Any, device: torch.device, plan: Plan) -> bool:
+    if isinstance(setting, bool):
+        return setting
+    if setting != "auto":
+        raise InputError(f"trainer.compile must be auto, true or false, not {setting!r}")
+    return (
+        device.type == "cuda"
+        and (plan.steps or LEAST_COMPILED_STEPS) >= LEAST_COMPILED_STEPS
+        and (plan.seconds or LEAST_COMPILED_SECONDS) >= LEAST_COMPILED_SECONDS
+    )
+
+
+def _trainer(
+    settings: Mapping[str, Any],
+    place: Place,
+    device: torch.device,
+    plan: Plan,
+    supervisor: Supervisor,
+) -> Trainer:
+    strategy: Any = "auto"
+    environment: Any = environments.LightningEnvironment()
+    if place.ranks > 1:
+        # Looking for unused parameters also stops DDP from regrouping its buckets after the first
+        # step, which would make a resumed run sum its gradients in another order.
+        strategy = DDPStrategy(find_unused_parameters=True)
+        environment = environments.TorchElasticEnvironment()
+        if place.by_slurm:
+            environment = environments.SLURMEnvironment(auto_requeue=False)
+    trainer = Trainer(
+        accelerator=device.type,
+        devices=settings["devices"],
+        num_nodes=settings["num_nodes"],
+        strategy=strategy,
+        plugins=[environment, checkpoints.AtomicCheckpoints()],
+        callbacks=[supervisor],
+        max_steps=plan.steps or -1,
+        max_epochs=-1,
+        default_root_dir=supervisor.folder.path,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+    # Lightning would make the host wait at every step to share a signal that we hold ourselves.
+    vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
+    return trainer
+
+
+def _quiet_lightning() -> None:
+    """Drop its banners, and its advice on matters that are settled here."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for advice in (".*LeafSpec", "GPU available but not used", "The `srun` command is available"):
+        warnings.filterwarnings("ignore", advice)

@@ -1,0 +1,161 @@
+"""A run's folder: what it holds, and whether a config may use it. Nothing here imports torch."""
+
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cauker.errors import InputError
+from cauker.files import write_json, write_text
+
+FORMAT_VERSION = 1
+BOOKKEEPING = (
+    "out",
+    "logger",
+    "progress",
+    "log_every",
+    "checkpoint_every",
+    "checkpoint_minutes",
+    "keep_checkpoints",
+    "score.enabled",
+    "score.jobs",
+)
+"""Settings that change nothing a run learns or scores, and so may differ when it resumes."""
+SCORING = ("score.data", "probe")
+RESULTS = ("metrics.csv", "checkpoints", "snapshots", "model", "scores")
+LONGEST_NAME = 150
+
+
+def is_under(name: str, prefixes: Sequence[str]) -> bool:
+    return any(name == prefix or name.startswith(f"{prefix}.") for prefix in prefixes)
+
+
+def cell_name(overrides: Sequence[str]) -> str:
+    """The folder of a sweep's cell. Unlike Hydra's job number, it stays when the sweep grows."""
+    settings = [text.lstrip("+") for text in overrides]
+    exact = ",".join(
+        sorted(text for text in settings if not is_under(text.split("=")[0], BOOKKEEPING))
+    )
+    name = re.sub(r"[^\w.,=-]+", "_", exact, flags=re.ASCII)[:LONGEST_NAME]
+    if name != exact:
+        name += "-" + hashlib.sha256(exact.encode()).hexdigest()[:8]
+    return name or "run"
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in config.items():
+        name = f"{prefix}{key}"
+        flat.update(flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value})
+    return flat
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.config = self.path / "config.yaml"
+        self.metrics, self.checkpoints, self.snapshots, self.model, self.scores = (
+            self.path / name for name in RESULTS
+        )
+        self._record = self.path / "run.json"
+
+    def record(self) -> dict[str, Any]:
+        """The contents of run.json, or nothing before the first start."""
+        if not self._record.exists():
+            return {}
+        try:
+            record = json.loads(self._record.read_bytes())
+            version = record["format_version"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self._record} is not the record of a run: {error!r}") from error
+        check_version(self._record, version)
+        return record
+
+    def update(self, **fields: Any) -> None:
+        write_json(self._record, {"format_version": FORMAT_VERSION, **self.record(), **fields})
+
+    def check(self, config: Mapping[str, Any]) -> None:
+        """Refuse to mix `config` with results that something else made. Writes nothing."""
+        results = [name for name in RESULTS if (self.path / name).exists()]
+        others = [*results, self.config.name] if self.config.exists() else results
+        if others and not self.record():
+            raise InputError(
+                f"{self.path} holds {', '.join(others)} but no run.json, so a run would write "
+                "over something else: choose another out"
+            )
+        if not results:
+            return
+        try:
+            before = flatten(yaml.safe_load(self.config.read_bytes()))
+        except (OSError, AttributeError, yaml.YAMLError) as error:
+            raise InputError(f"{self.config} cannot be read: {error}") from error
+        now = flatten(config)
+        is_scored = any(self.scores.glob("*/*"))
+        free = BOOKKEEPING if is_scored else BOOKKEEPING + SCORING
+        changes = [
+            f"{name} was {before.get(name)} and is now {now.get(name)}"
+            for name in sorted(before.keys() | now.keys())
+            if not is_under(name, free) and before.get(name) != now.get(name)
+        ]
+        if changes:
+            raise InputError(
+                f"{self.path} holds a run with a different config ({'; '.join(changes)}): "
+                "choose another out"
+            )
+
+    def is_complete(self, config: Mapping[str, Any]) -> bool:
+        record = self.record()
+        has_scores = record.get("scored") or not config["score"]["enabled"]
+        return record.get("status") == "finished" and self.model.exists() and bool(has_scores)
+
+    @contextmanager
+    def claim(self, config: Mapping[str, Any], origin: Mapping[str, Any]) -> Iterator[None]:
+        """Be the folder's only writer, and record how the work in it ends."""
+        from filelock import FileLock, Timeout
+
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=3)
+        except Timeout:
+            raise InputError(f"another process is running in {self.path}") from None
+        with lock:
+            self.check(config)
+            self.update(**origin, status="running", error=None)
+            write_text(self.config, yaml.safe_dump(dict(config), sort_keys=False))
+            for parent in (self.path, self.checkpoints, self.snapshots):
+                for left_by_a_kill in parent.glob(".*.????????.partial"):
+                    remove(left_by_a_kill)
+            try:
+                yield
+            except Exception as error:
+                self.update(status="failed", error=str(error) or repr(error))
+                raise
+            except BaseException:
+                self.update(status="interrupted")
+                raise
+            self.update(status="finished")
+
+
+def check_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format_version {version}, and this CauKer reads up to {FORMAT_VERSION}: "
+            "upgrade it"
+        )
+
+
+def by_step(folder: Path, suffix: str = "") -> dict[int, Path]:
+    """The entries named step-N, in ascending order of N."""
+    names = (re.fullmatch(rf"step-(\d+){suffix}", path.name) for path in folder.glob("step-*"))
+    return dict(sorted((int(name[1]), folder / name[0]) for name in names if name))
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)

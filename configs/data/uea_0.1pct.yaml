@@ -1,0 +1,5 @@
+defaults:
+  - uea_subset
+  - _self_
+
+fraction: 0.001

@@ -1,0 +1,25 @@
+# @package _global_
+# The base of the MOMENT experiments that fit on two cores.
+defaults:
+  - override /model: moment
+  - override /data: cauker_10k
+
+batch_size: 64
+
+model:
+  width: 128
+  depth: 2
+  heads: 2
+  mlp: 256
+
+optimizer:
+  lr: 2.0e-3
+
+trainer:
+  max_epochs: 2
+
+# Real series that need no download, and none that the run is scored on.
+real:
+  uea: ${aeon_data:}
+  uea_datasets: [BasicMotions, JapaneseVowels]
+  forecasting: ${aeon_data:}/Daphnet_S06R02E0

@@ -1,0 +1,2 @@
+# metrics.csv is always written, so this adds nothing and needs no account.
+{}
