@@ -1,0 +1,156 @@
+"""Turn a sweep into one page, its plots and a tidy table.
+
+The page embeds its plots and runs no script, so it can be mailed or opened on any machine.
+"""
+
+import base64
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from cauker.analysis import paper, plots
+from cauker.analysis.groups import Curve, Group, Section, sections
+from cauker.analysis.output import save_figure, save_table, short_count, style
+from cauker.analysis.ranks import critical_difference
+from cauker.analysis.runs import CHOICES, read_sweep
+from cauker.files import write_text
+
+# More than this cannot be read in one picture. The tables always hold everything.
+MAX_ROWS = 40
+MAX_RANKED = 16
+MAX_CURVES = 10
+TITLES = {
+    "corpus_size": "Accuracy against data",
+    "parameters": "Accuracy against parameters",
+    "series_seen": "Accuracy against series seen",
+    "train_seconds": "Accuracy against training time",
+}
+COLUMNS = (
+    *("configuration", "run", *CHOICES, "probe", "seed", "stage", "parameters", "corpus_size"),
+    *("steps", "series_seen", "train_seconds", "dataset_set", "datasets", "dataset", "accuracy"),
+)
+_PLOT_FILE = re.compile(rf"set\d+-(comparison|ranks|({'|'.join(TITLES)})(-\d+)?)\.(png|pdf)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plot:
+    title: str
+    note: str
+    file: Path
+    curves: Sequence[Curve] = field(default_factory=list)
+
+    @property
+    def address(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.file.read_bytes()).decode()
+
+
+def write_report(sweep: str | Path) -> Path:
+    """Write report.html, report.csv and report_plots/ into `sweep`, and return the page's path."""
+    sweep = Path(sweep)
+    runs = read_sweep(sweep)
+    found = sections(runs)
+    save_table(_tidy_rows(found), COLUMNS, sweep / "report.csv")
+    folder = sweep / "report_plots"
+    with style():
+        drawn = [list(_plots(section, folder, f"set{n}")) for n, section in enumerate(found, 1)]
+    page = sweep / "report.html"
+    write_text(
+        page,
+        _template().render(
+            name=sweep.resolve().name,
+            runs=runs,
+            statuses=Counter(run.status for run in runs),
+            unscored=[run for run in runs if all(s.stage != "final" for s in run.scores)],
+            sections=list(zip(found, drawn, strict=True)),
+            published=paper.published(),
+            counterparts=paper.counterparts,
+        ),
+    )
+    current = {plot.file.stem for section in drawn for plot in section}
+    for file in folder.glob("*"):
+        if _PLOT_FILE.fullmatch(file.name) and file.stem not in current:
+            file.unlink()
+    return page
+
+
+def _plots(section: Section, folder: Path, prefix: str) -> Iterator[Plot]:
+    def saved(figure: Figure, name: str) -> Path:
+        save_figure(figure, folder / f"{prefix}-{name}")
+        return folder / f"{prefix}-{name}.png"
+
+    if section.finals:
+        shown, note = _best(section.finals, MAX_ROWS)
+        file = saved(plots.comparison(section, shown), "comparison")
+        yield Plot(title="Final accuracy", note=note, file=file)
+    for amount, title in TITLES.items():
+        curves = section.curves(amount)
+        for part, start in enumerate(range(0, len(curves), MAX_CURVES), 1):
+            some = curves[start : start + MAX_CURVES]
+            name = amount if part == 1 else f"{amount}-{part}"
+            yield Plot(
+                title=title if part == 1 else f"{title}, part {part}",
+                note="Bars are one standard deviation over seeds. One seed gives no bar.",
+                file=saved(plots.scaling(section, amount, some), name),
+                curves=[curve for curve in some if curve.law],
+            )
+    shown, note = _best(section.finals, MAX_RANKED)
+    controls = {id(control): control for control in map(section.control, shown) if control}
+    ranked = [*shown, *controls.values()]
+    if len(ranked) > 1 and len(section.datasets) > 1:
+        yield Plot(
+            title="Critical difference",
+            note="A thick bar joins entries that these datasets do not tell apart: two-sided "
+            "Wilcoxon signed-rank tests on the means over seeds, at 5% with Holm's correction. "
+            f"A few datasets can tell nothing apart. {note}",
+            file=saved(critical_difference(ranked), "ranks"),
+        )
+
+
+def _best(groups: list[Group], most: int) -> tuple[list[Group], str]:
+    """The `most` highest means in their present order, and a sentence if others were left out."""
+    kept = {id(group) for group in sorted(groups, key=lambda group: -group.mean)[:most]}
+    note = f"Shown: the {most} highest means of {len(groups)}." if len(groups) > most else ""
+    return [group for group in groups if id(group) in kept], note
+
+
+def _tidy_rows(found: Sequence[Section]) -> Iterator[tuple[Any, ...]]:
+    for number, section in enumerate(found, 1):
+        for group in section.finals + section.interim + section.controls:
+            for run, score in group.members:
+                shared = (
+                    *(group.label, run.name, *map(group.settings.get, CHOICES), group.probe),
+                    *(run.seed, score.stage, run.parameters),
+                    None if score.stage == "untrained" else run.corpus_size,
+                    *(score.steps, score.series_seen, score.train_seconds),
+                    *(number, len(section.datasets)),
+                )
+                yield from ((*shared, name, score.accuracies[name]) for name in section.datasets)
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"short": short_count, "fixed": _fixed, "duration": _duration}
+    return environment.get_template("report.html")
+
+
+def _fixed(value: float, form: str = ".2f") -> str:
+    return "" if math.isnan(value) else format(value, form)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
