@@ -1,5 +1,6 @@
 """What every network offers to training, evaluation and analysis."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 from cauker.errors import InputError
 from cauker.models import readout
 from cauker.models.precision import fast_dtype
+
+MOST_PARAMETERS = 4 * 10**9
 
 
 class Encoder(nn.Module):
@@ -87,9 +90,9 @@ class Encoder(nn.Module):
         for length in lengths:
             self.check_length(length)
         readout.check_keywords(self.features, keywords)
-        with self._inference(precision):
+        with self._inference(precision) as encoder:
             return readout.embed(
-                lambda batch: self.features(batch, **keywords),
+                lambda batch: encoder.features(batch, **keywords),
                 series,
                 device=self.device,
                 lengths=lengths,
@@ -131,20 +134,23 @@ class Encoder(nn.Module):
         save(self, folder)
 
     @contextmanager
-    def _inference(self, precision: str) -> Iterator[None]:
+    def _inference(self, precision: str) -> Iterator[Self]:
         if precision not in ("fast", "float32"):
             raise InputError(f"precision must be 'fast' or 'float32', not {precision!r}")
         reduced = precision == "fast" and fast_dtype(self.device) == torch.bfloat16
-        modes = {module: module.training for module in self.modules()}
-        self.eval()
         try:
             with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, reduced):
-                yield
+                yield self._in_evaluation_mode()
         finally:
             # Weights cast without a gradient must not be reused by a surrounding training step.
             torch.clear_autocast_cache()
-            for module, training in modes.items():
-                module.training = training
+
+    def _in_evaluation_mode(self) -> Self:
+        # A copy that shares the weights, because other threads may be using this one.
+        if not any(module.training for module in self.modules()):
+            return self
+        shared = {id(tensor): tensor for tensor in (*self.parameters(), *self.buffers())}
+        return copy.deepcopy(self, shared).eval()
 
 
 def check_settings(*, dropout: float, **sizes: int) -> None:
@@ -153,5 +159,9 @@ def check_settings(*, dropout: float, **sizes: int) -> None:
         largest = 128 if name in ("depth", "heads") else 16_384
         if type(size) is not int or not 1 <= size <= largest:
             raise InputError(f"{name} must be a whole number from 1 to {largest}, not {size!r}")
+    if "depth" in sizes:
+        per_block = 4 * sizes["heads"] * sizes["head_size"] + 3 * sizes["mlp"]
+        if sizes["depth"] * sizes["width"] * per_block > MOST_PARAMETERS:
+            raise InputError(f"{sizes} is too large: the limit is {MOST_PARAMETERS:,} parameters")
     if not isinstance(dropout, int | float) or not 0 <= dropout < 1:
         raise InputError(f"dropout must be at least 0 and below 1, not {dropout!r}")

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from cauker.errors import InputError
 from cauker.models.encoder import check_settings
 from cauker.models.mantis_tokens import PATCHES, TokenGenerator
-from cauker.models.precision import product_dtype
 from cauker.models.transformer import Style, TransformerEncoder, sinusoids
 
 V1 = Style(
@@ -37,6 +36,7 @@ class MantisFamily(TransformerEncoder):
     default_pooling = "class"
     length_multiple = PATCHES
     shortest = 2 * PATCHES
+    position_table: Tensor | float
 
     def __init__(self, style: Style, *, kernel: int, **settings: Any) -> None:
         check_settings(kernel=kernel, **settings)
@@ -50,9 +50,13 @@ class MantisFamily(TransformerEncoder):
         self.projector = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
 
     def tokens(self, series: Tensor) -> Tensor:
-        self.check_length(series.shape[-1])
-        parts = [self.class_vector.expand(len(series), 1, -1), self.token_generator(series)]
-        return torch.cat(parts if self.class_token == 0 else parts[::-1], dim=1)
+        self.check_batch(series)
+        return self.token_generator(
+            series,
+            class_token=self.class_token,
+            class_vector=self.class_vector,
+            positions=self.position_table,
+        )
 
     def project(self, series: Tensor) -> Tensor:
         """(batch, length) to the (batch, width) output of the contrastive head."""
@@ -64,7 +68,6 @@ class Mantis(MantisFamily):
 
     architecture = "mantis"
     class_token = 0
-    position_table: Tensor
 
     def __init__(
         self,
@@ -82,9 +85,6 @@ class Mantis(MantisFamily):
         # The kernel is the training patch's length, made odd.
         super().__init__(V1, length=length, kernel=length // PATCHES | 1, dropout=dropout, **sizes)
         self.register_buffer("position_table", sinusoids(PATCHES + 1, width), persistent=False)
-
-    def tokens(self, series: Tensor) -> Tensor:
-        return super().tokens(series).add_(self.position_table)
 
 
 class MantisV2(MantisFamily):
@@ -111,13 +111,14 @@ class MantisV2(MantisFamily):
         if head_size % 2:
             raise InputError(f"head_size must be even for rotary positions, not {head_size}")
         self._settings["kernel"] = kernel
+        self.position_table = 0.0
         self.register_buffer("rotation", _rotation(PATCHES + 1, head_size), persistent=False)
 
     def input_dropout(self, dropout: float) -> float:
         return 0.0
 
     def positions(self, tokens: Tensor) -> dict[str, Tensor]:
-        return {"rotation": self.rotation.to(product_dtype(tokens))}
+        return {"rotation": self.rotation}
 
 
 def rotary_order(head_size: int) -> Tensor:

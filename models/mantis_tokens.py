@@ -12,7 +12,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cauker.models import operations
-from cauker.models.transformer import AddNorm
 
 PATCHES = 32
 SCALES = tuple(10.0**power for power in range(-4, 5))
@@ -33,12 +32,12 @@ class ConvolutionBranches(nn.Module):
         self.norm_bias = nn.Parameter(torch.zeros(2, width))
 
     def forward(self, series: Tensor) -> tuple[Tensor, Tensor]:
-        """A (2, kernel + 1, batch * patches) summary, and its (2, width, kernel + 1) map."""
+        """A (batch, 2, kernel + 1, patches) summary, and its (2, width, kernel + 1) map."""
         kernel, patch = self.weight.shape[-1], series.shape[1] // PATCHES
-        branches = torch.stack([F.pad(series.diff(dim=1), (0, 1)), series])
+        branches = torch.stack([F.pad(series.diff(dim=1), (0, 1)), series], dim=1)
         centred, deviation = centre(branches, dim=2)
         padded = F.pad(centred / (deviation + 1e-5), (kernel // 2, kernel // 2))
-        spans = padded.unfold(2, patch + kernel - 1, patch).permute(0, 3, 1, 2).flatten(2)
+        spans = padded.unfold(2, patch + kernel - 1, patch)
         affine = torch.cat([self.weight, self.bias[..., None]], dim=2)
         affine = affine - affine.mean(1, keepdim=True)
         gram = affine.mT @ affine / affine.shape[1]
@@ -61,7 +60,7 @@ class ScalarBranches(nn.Module):
         self.register_buffer("scales", torch.tensor(SCALES)[:, None], persistent=False)
 
     def forward(self, series: Tensor) -> tuple[Tensor, Tensor]:
-        """A (2, 3 * scales, batch * patches) summary, and its (2, 32, 3 * scales) map."""
+        """A (batch, 2, 3 * scales, patches) summary, and its (2, 32, 3 * scales) map."""
         patches = series.reshape(-1, series.shape[1] // PATCHES).T.contiguous()
         values = torch.stack([patches.mean(0, keepdim=True), centre(patches, dim=0)[1]])
         shares = (values.abs() / self.scales + 1.1).log().reciprocal()
@@ -75,7 +74,7 @@ class ScalarBranches(nn.Module):
         scaled = shares * (variance.clamp(min=0) + TOKEN_EPS).rsqrt()
         summary = torch.cat([scaled * values, scaled, shares], dim=1)
         maps = [self.norm_weight * slope, self.norm_weight * offset, self.norm_bias]
-        return summary, torch.cat(maps, dim=1).mT
+        return summary.unflatten(2, (-1, PATCHES)).movedim(2, 0), torch.cat(maps, dim=1).mT
 
 
 class TokenGenerator(nn.Module):
@@ -84,21 +83,36 @@ class TokenGenerator(nn.Module):
         self.convolutions = ConvolutionBranches(width=width, kernel=kernel)
         self.scalars = ScalarBranches()
         self.linear = nn.Linear(2 * (width + SCALAR_WIDTH), width)
-        self.norm = AddNorm(width, eps=TOKEN_EPS)
+        self.norm = nn.LayerNorm(width, eps=TOKEN_EPS)
 
-    def forward(self, series: Tensor) -> Tensor:
-        """(batch, length) to (batch, patches, width), in the weights' precision."""
+    def forward(
+        self, series: Tensor, *, class_token: int, class_vector: Tensor, positions: Tensor | float
+    ) -> Tensor:
+        """(batch, length) to (batch, patches + 1, width), in the weights' precision.
+
+        `class_vector` goes first or last, as `class_token` is 0 or -1, and `positions` are added.
+        """
         with torch.autocast(series.device.type, enabled=False):
             series = series.to(self.linear.weight.dtype)
             windows, window_maps = self.convolutions(series)
             scalars, scalar_maps = self.scalars(series)
-            summary = torch.cat([windows.flatten(0, 1), scalars.flatten(0, 1)])
+            ones = series.new_ones(len(series), 1, PATCHES)
+            summary = torch.cat([windows.flatten(1, 2), scalars.flatten(1, 2), ones], dim=1)
             maps = [*window_maps, *scalar_maps]
             parts = self.linear.weight.split([len(each) for each in maps], dim=1)
-            weight = torch.cat([part @ each for part, each in zip(parts, maps, strict=True)], dim=1)
+            rows = [each.T @ part.T for part, each in zip(parts, maps, strict=True)]
             norm_bias = F.pad(self.convolutions.norm_bias.flatten(), (0, 2 * SCALAR_WIDTH))
-            tokens = F.linear(summary.T, weight, self.linear(norm_bias))
-            return self.norm(None, tokens.unflatten(0, (-1, PATCHES)))[1]
+            folded = torch.cat([*rows, self.linear(norm_bias)[None]])
+            tokens = operations.project_patches(summary, folded, class_token)
+
+            # The class vector and the positions ride on the norm's weight and bias, token by token.
+            def by_token(for_class: Tensor, for_patches: Tensor) -> Tensor:
+                both = [for_class[None], for_patches.expand(PATCHES, -1)]
+                return torch.cat(both if class_token == 0 else both[::-1])
+
+            weight = by_token(torch.zeros_like(class_vector), self.norm.weight)
+            bias = by_token(class_vector, self.norm.bias) + positions
+            return operations.add_norm(None, tokens, weight, bias, eps=self.norm.eps)[1]
 
 
 def centre(values: Tensor, *, dim: int) -> tuple[Tensor, Tensor]:

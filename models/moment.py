@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cauker.errors import InputError
+from cauker.models import operations
 from cauker.models.encoder import check_settings
 from cauker.models.transformer import AddNorm, Block, Style, TransformerEncoder, sinusoids
 
@@ -78,6 +79,7 @@ class Moment(TransformerEncoder):
 
         `visible` is (batch, length // 8). The result is float32, in the scale of `series`.
         """
+        self.check_batch(series)
         if visible.shape != (len(series), series.shape[1] // PATCH):
             raise InputError(
                 f"visible must have one entry per patch of {PATCH} points: "
@@ -85,15 +87,15 @@ class Moment(TransformerEncoder):
             )
         tokens, mean, deviation = self._embed_patches(series, visible.bool())
         (output,) = self.run_blocks(tokens, [len(self.blocks) - 1])
-        output = F.dropout(output, self.dropout, self.training)
+        output = operations.drop(output, self.dropout if self.training else 0.0)
         return (self.head(output) * deviation + mean).flatten(1)
 
     def tokens(self, series: Tensor) -> Tensor:
+        self.check_batch(series)
         visible = series.new_ones(len(series), series.shape[1] // PATCH, dtype=torch.bool)
         return self._embed_patches(series, visible)[0]
 
     def _embed_patches(self, series: Tensor, visible: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        self.check_length(series.shape[-1])
         with torch.autocast(series.device.type, enabled=False):
             patches = series.to(self.hidden_vector.dtype).unflatten(1, (-1, PATCH))
             visible = visible[..., None]
@@ -123,7 +125,7 @@ class Moment(TransformerEncoder):
         if number < len(self.blocks) - 1:
             return super().block_output(number, stream, update, dropout)
         with torch.autocast(stream.device.type, enabled=False):
-            return F.dropout(self.final_norm(stream, update, dropout)[1], dropout)
+            return operations.drop(self.final_norm(stream, update, dropout)[1], dropout)
 
 
 def _buckets(tokens: int) -> Tensor:

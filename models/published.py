@@ -120,6 +120,7 @@ def config(encoder: Encoder) -> dict[str, Any]:
             "task_name": "reconstruction",
             "model_name": "MOMENT",
             "transformer_backbone": "google/flan-t5-small",  # only a label beside t5_config
+            "model_kwargs": {},
             "d_model": settings["width"],
             "seq_len": settings["length"],
             "t5_config": t5 | T5_FIXED | {"vocab_size": 1},
@@ -129,8 +130,16 @@ def config(encoder: Encoder) -> dict[str, Any]:
     return {theirs: settings[ours] for theirs, ours in MANTIS_SETTINGS.items() if ours in settings}
 
 
-def fixed_tables(encoder: Encoder) -> dict[str, Tensor]:
-    """What their files hold beside the parameters."""
+def exported(encoder: Encoder) -> dict[str, Tensor]:
+    """Everything that their model.safetensors holds."""
+    tensors = to_theirs(encoder, encoder.state_dict()) | _fixed_tables(encoder)
+    if encoder.architecture != "mantis":
+        return tensors
+    # Both of their V1 classes read the older prefix; one would silently skip the newer.
+    return {name.replace("transf_unit.", "vit_unit."): each for name, each in tensors.items()}
+
+
+def _fixed_tables(encoder: Encoder) -> dict[str, Tensor]:
     width = encoder.settings()["width"]
     if encoder.architecture == "moment":
         return {

@@ -94,7 +94,7 @@ def embed(
     if channels not in ("concatenate", "mean"):
         raise InputError(f"channels must be 'concatenate' or 'mean', not {channels!r}")
     if batch_size is None:
-        batch_size = 32 if device.type == "cpu" else 1024
+        batch_size = 32 if device.type == "cpu" else 512
     if not isinstance(batch_size, Integral) or batch_size < 1:
         raise InputError(f"batch_size must be a positive whole number, not {batch_size!r}")
     rows, count = _rows(series)
@@ -136,7 +136,9 @@ def _rows(series: Any) -> tuple[Tensor | list[Tensor], int]:
     """One row per channel of each series, and the number of series."""
     if isinstance(series, list | tuple) or getattr(series, "dtype", None) == np.dtype(object):
         cases = [_tensor(case) for case in series]
-        if not cases or any(case.ndim not in (1, 2) for case in cases):
+        if not cases:
+            raise InputError("there are no series")
+        if any(case.ndim not in (1, 2) for case in cases):
             raise InputError("a list of series must hold (length,) or (channels, length) arrays")
         cases = [torch.atleast_2d(case) for case in cases]
         for number, case in enumerate(cases):
@@ -156,17 +158,16 @@ def _rows(series: Any) -> tuple[Tensor | list[Tensor], int]:
 
 
 def _tensor(values: Any) -> Tensor:
-    if isinstance(values, Tensor):
-        if values.is_complex():
-            raise InputError("series must hold real numbers, not complex ones")
+    if isinstance(values, Tensor) and not values.is_complex():
         return values.detach().float()
-    if np.iscomplexobj(values):
-        raise InputError("series must hold real numbers, not complex ones")
     try:
-        with np.errstate(over="ignore"):
-            return torch.from_numpy(np.require(values, np.float32, ["C", "W"]))
+        if not np.iscomplexobj(values):
+            with np.errstate(over="ignore"):
+                filled = np.ma.asarray(values, np.float32).filled(np.nan)
+            return torch.from_numpy(np.require(filled, requirements=["C", "W"]))
     except (TypeError, ValueError) as error:
         raise InputError(f"series must hold numbers: {error}") from None
+    raise InputError("series must hold real numbers, not complex ones")
 
 
 def _check_values(cases: Tensor, *, first: int) -> None:

@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cauker.errors import InputError
 from cauker.models import operations, readout
 from cauker.models.encoder import Encoder
 
@@ -37,9 +38,11 @@ class AddNorm(nn.Module):
         self.bias = None if rms else nn.Parameter(torch.zeros(width))
 
     def forward(
-        self, stream: Tensor | None, update: Tensor, dropout: float = 0.0
+        self, stream: Tensor | None, update: Tensor, dropout: float = 0.0, only: int | None = None
     ) -> tuple[Tensor, Tensor]:
-        return operations.add_norm(stream, update, self.weight, self.bias, self.eps, dropout)
+        return operations.add_norm(
+            stream, update, self.weight, self.bias, eps=self.eps, dropout=dropout, only=only
+        )
 
 
 class Block(nn.Module):
@@ -69,26 +72,27 @@ class Block(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """The stream and the update still to be added, for all tokens or `only` that one."""
         inner_dropout = dropout if self.style.inner_dropout else 0.0
-        stream, normed = self.attention_norm(stream, update, update_dropout)
+        stream, normed = self.attention_norm(stream, update, update_dropout, only)
         if only is not None and score_bias is None and rotation is None:
-            mixed = self._attend_from_one(normed, only, dropout)
+            mixed = self._attend_from_one(stream, normed, dropout)
         else:
             qkv = self.qkv(normed).unflatten(-1, (3, self.heads, -1))
             if rotation is not None:
-                qkv = qkv * rotation[0] + qkv.roll(qkv.shape[-1] // 2, -1) * rotation[1]
+                qkv = operations.rotate(qkv, rotation)
             mixed = operations.attend(qkv, score_bias, self.scale, dropout)
             mixed = mixed if only is None else mixed[:, only, None]
-        stream = stream if only is None else stream[:, only, None]
         stream, normed = self.mlp_norm(stream, self.attention_out(mixed.flatten(2)), inner_dropout)
         hidden = operations.activate(self.mlp_in(normed), self.style.activation, inner_dropout)
         return stream, self.mlp_out(hidden)
 
-    def _attend_from_one(self, normed: Tensor, token: int, dropout: float) -> Tensor:
+    def _attend_from_one(self, token: Tensor, normed: Tensor, dropout: float) -> Tensor:
         # The query goes through the key weights, and the value weights come after the average,
         # so the other tokens are never projected.
         weights = self.qkv.weight.to(normed.dtype).view(3, self.heads, -1, normed.shape[-1])
         to_query, to_key, to_value = weights
-        query = F.linear(normed[:, token], to_query.flatten(0, 1)).unflatten(1, (self.heads, -1))
+        # Slicing `normed` instead would cost a full-size gradient of zeros.
+        own = self.attention_norm(None, token)[1][:, 0]
+        query = F.linear(own, to_query.flatten(0, 1)).unflatten(1, (self.heads, -1))
         query = torch.einsum("bhs,hsw->bhw", query, to_key)
         average = operations.attend_unprojected(query, normed, self.scale, dropout)
         return torch.einsum("bhw,hsw->bhs", average, to_value)[:, None]
@@ -108,6 +112,13 @@ class TransformerEncoder(Encoder):
         """(batch, length) to (batch, tokens, width) float32."""
         raise NotImplementedError
 
+    def check_batch(self, series: Tensor) -> None:
+        if series.ndim != 2:
+            raise InputError(
+                f"the network takes (batch, length), not {tuple(series.shape)}: see embed"
+            )
+        self.check_length(series.shape[1])
+
     def input_dropout(self, dropout: float) -> float:
         return dropout
 
@@ -116,7 +127,7 @@ class TransformerEncoder(Encoder):
         return {}
 
     def block_output(self, number: int, stream: Tensor, update: Tensor, dropout: float) -> Tensor:
-        return stream + F.dropout(update, dropout)
+        return stream + operations.drop(update, dropout)
 
     def run_blocks(
         self, tokens: Tensor, layers: Sequence[int], *, only: int | None = None

@@ -59,8 +59,7 @@ def save(encoder: Encoder, folder: str | Path) -> None:
 
 
 def export(encoder: Encoder, folder: str | Path) -> None:
-    tensors = published.to_theirs(encoder, encoder.state_dict()) | published.fixed_tables(encoder)
-    _write(folder, published.config(encoder), tensors)
+    _write(folder, published.config(encoder), published.exported(encoder))
 
 
 def _write(folder: str | Path, config: dict[str, Any], tensors: dict[str, Tensor]) -> None:
@@ -84,6 +83,7 @@ def _digest(file: Path) -> str:
 
 def _weights_file(source: str | Path) -> Path:
     path = PRETRAINED if source == "pretrained" else Path(source).expanduser()
+    path = path.parent if path.name == CONFIG else path
     if path.is_file():
         return path
     if not path.exists():
@@ -145,7 +145,7 @@ def _read_weights(file: Path) -> dict[str, Any]:
                 raise zipfile.BadZipFile("a checksum is wrong")
         content = torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged file fails in many ways
-        if "Unsupported global" in str(error):
+        if "GLOBAL" in str(error):
             raise InputError(f"{file.name} holds Python objects, which could run code") from None
         cause = str(error).partition("\n")[0]
         raise InputError(f"{file.name} is damaged, or is not a weights file ({cause})") from None
