@@ -34,22 +34,26 @@ class SearchedSVM(ClassifierMixin, BaseEstimator):
                 random_state=0,
                 stratify=labels if counts.min() > 1 else None,
             )
-        # libsvm works class by class. In this order it reads the kernel's rows in sequence.
-        order = np.argsort(labels, kind="stable")
-        self.rows_, labels = np.asarray(features[order], dtype=np.float64), labels[order]
+        rows = np.asarray(features, dtype=np.float64)
         self.c_ = UNSEARCHED_C
         if search:
-            folds = StratifiedKFold(FOLDS).split(self.rows_, labels)
-            scores = [_grid_scores(self.rows_, labels, *fold) for fold in folds]
+            folds = StratifiedKFold(FOLDS).split(rows, labels)
+            scores = [_grid_scores(rows, labels, *fold) for fold in folds]
             self.c_ = GRID[np.mean(scores, axis=0).argmax()]
-        self.gamma_ = _gamma(self.rows_)
-        self.machine_ = _fit(rbf_kernel(self.rows_, gamma=self.gamma_), labels, self.c_)
+        order = _by_class(np.arange(len(rows)), labels)
+        self.rows_, self.gamma_ = rows[order], _gamma(rows)
+        self.machine_ = _fit(rbf_kernel(self.rows_, gamma=self.gamma_), labels[order], self.c_)
         return self
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         parts = np.split(features, range(PREDICT_ROWS, len(features), PREDICT_ROWS))
         kernels = (rbf_kernel(part, self.rows_, gamma=self.gamma_) for part in parts)
         return np.concatenate([self.machine_.predict(kernel) for kernel in kernels])
+
+
+def _by_class(indices: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    # libsvm works class by class. In this order it reads the kernel's rows in sequence.
+    return indices[np.argsort(labels[indices], kind="stable")]
 
 
 def _gamma(rows: np.ndarray) -> float:
@@ -68,6 +72,7 @@ def _grid_scores(
 ) -> list[float]:
     if len(set(labels[train])) == 1:
         return [0.0] * len(GRID)  # This fold holds out all of a rare class, and favours no C.
+    train = _by_class(train, labels)
     gamma = _gamma(rows[train])
     kernel = rbf_kernel(rows[train], gamma=gamma)
     across = rbf_kernel(rows[held_out], rows[train], gamma=gamma)

@@ -1,6 +1,7 @@
 """A training file and a test file as one dataset, with the labels encoded once for both."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cauker.data.labelled.labelled_table import NAME_IT, read_labelled_table
+from cauker.data.labelled.labelled_table import FIRST_OR_LAST, NAME_IT, read_labelled_table
 from cauker.data.labelled.records import Records
 from cauker.data.labelled.series import BadSeries, Series, clean
 from cauker.data.labelled.source import Source
@@ -50,13 +51,13 @@ def read_dataset(name: str, train_file: Source, test_file: Source) -> Dataset:
     test_records = _records(test_file)
     test, test_labels = _checked(test_file, test_records)
     if {train_records.guessed_label, test_records.guessed_label} == {"first", "last"}:
-        raise train_file.error(f"the label may be the first column or the last. {NAME_IT}")
+        raise train_file.error(FIRST_OR_LAST)
     if len(train[0]) != len(test[0]):
         raise test_file.error(f"it has {len(test[0])} channels, and training has {len(train[0])}")
 
     known = set(train_labels)
-    spelling = {label.casefold(): label for label in sorted(known)}
-    test_labels = [x if x in known else spelling.get(x.casefold(), x) for x in test_labels]
+    spelling = {_look(label): label for label in sorted(known)}
+    test_labels = [x if x in known else spelling.get(_look(x), x) for x in test_labels]
     classes = sorted(known.union(test_labels), key=_order)
     if len(known) < 2:
         raise train_file.error(f"every series has the same label, {train_labels[0]!r}")
@@ -86,16 +87,17 @@ def _records(source: Source) -> Records:
 def _checked(source: Source, records: Records) -> tuple[Series, list[str]]:
     labels = [_canonical(label) for label in records.labels]
     declared = [_canonical(label) for label in records.declared or []]
-    spelling = {label.casefold(): label for label in declared}
+    spelling = {_look(label): label for label in declared}
     for index, (line, label) in enumerate(zip(records.lines, labels, strict=True)):
         if label in declared:
             continue
         if label.lower() in NO_LABEL:
             raise source.error("this series has no label", line)
-        if declared and label.casefold() not in spelling:
-            cause = f"the label {label[:40]!r} is not among those in the header. Is it cut off?"
+        if declared and _look(label) not in spelling:
+            written = records.labels[index][:40]
+            cause = f"the label {written!r} is not among those in the header. Is it cut off?"
             raise source.error(cause, line)
-        labels[index] = spelling.setdefault(label.casefold(), label)
+        labels[index] = spelling.setdefault(_look(label), label)
         if not declared and labels[index] != label:
             cause = f"{label!r} and {labels[index]!r} may be one class or two. Respell one of them"
             raise source.error(cause, line)
@@ -111,6 +113,11 @@ def _canonical(label: str) -> str:
     if NUMERIC_LABEL.fullmatch(label):
         return f"{Decimal(label.replace(',', '.')).normalize() + 0:f}"
     return label
+
+
+def _look(label: str) -> str:
+    """The same for labels that differ only as slips of typing do."""
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".\0")
 
 
 def _order(label: str) -> tuple[float, str, str]:

@@ -14,6 +14,7 @@ from cauker.data.labelled.table import LABEL_NAMES, Table, plain_name, read_tabl
 ROW_NAMES = frozenset({"", "unnamed0", "id", "index", "row", "sampleid", "seriesid"})
 SUMMARY_NAMES = frozenset({"total", "totals", "grandtotal", "sum", "mean", "average"})
 NAME_IT = "Give the table a header that calls the column of classes 'label'"
+FIRST_OR_LAST = f"the label may be the first column or the last. {NAME_IT}"
 
 
 def read_labelled_table(source: Source) -> Records:
@@ -24,6 +25,8 @@ def read_labelled_table(source: Source) -> Records:
         raise source.error("each row needs a label and at least one value")
     label = _label_column(table, names, columns)
     columns.remove(label)
+    if table.header:
+        columns = _value_columns(table, table.header, columns)
     labels = table.column(label)
     values = table.numbers(columns)
     lines = [at for at, _ in table.lines]
@@ -72,16 +75,47 @@ def _label_column(table: Table, names: list[str], columns: list[int]) -> int:
             return first
 
     firsts, lasts = ([any_number(cell) for cell in table.column(i)] for i in (first, last))
-    for column, values in ((first, firsts), (last, lasts)):
-        if 2 * values.count(None) > len(values):
-            return column
+    first_is_text, last_is_text = (2 * v.count(None) > len(v) for v in (firsts, lasts))
+    if first_is_text != last_is_text:
+        return first if first_is_text else last
+    if first_is_text:
+        raise table.source.error(FIRST_OR_LAST)
     if not _whole(lasts) or not 2 <= len(set(lasts)) <= len(lasts) / 2:
         return first
     if len(set(firsts)) > len(firsts) / 2:
         return last
     if not _whole(firsts) or len(set(firsts)) > 2 * len(set(lasts)):
-        raise table.source.error(f"the label may be the first column or the last. {NAME_IT}")
+        raise table.source.error(FIRST_OR_LAST)
     return first
+
+
+def _value_columns(table: Table, header: list[str], columns: list[int]) -> list[int]:
+    """The columns that make up the series, in order of time."""
+    first_row = next(table.rows())[1]
+    named = [i for i in columns if i < len(header) and header[i]]
+    notes = [i for i in named if i < len(first_row) and any_number(first_row[i]) is None]
+    notes = [i for i in notes[:20] if not any(map(_is_value, table.column(i)))]
+    columns, named = ([i for i in some if i not in notes] for some in (columns, named))
+    if not columns:
+        raise table.source.error("each row needs a label and at least one value")
+
+    stems = {i: re.sub(r"[\W\d_]", "", header[i]).lower() for i in named}
+    counts = Counter(stems.values())
+    odd = [i for i in named if counts[stems[i]] == 1]
+    if odd and 3 * len(odd) <= len(named) - len(odd):
+        cause = f"the column {header[odd[0]]!r} is not named like the other values"
+        raise table.source.error(f"{cause}. Remove it, or rename it if it is part of the series")
+    steps = [re.fullmatch(r"[^\W\d]+(\d+)", header[i]) for i in named]
+    if len(counts) == 1 and all(steps):
+        # Sorted by name, t10 comes before t2.
+        time = {i: int(step[1]) for i, step in zip(named, steps, strict=True) if step}
+        return sorted(columns, key=lambda i: time.get(i, math.inf))
+    return columns
+
+
+def _is_value(cell: str) -> bool:
+    value = any_number(cell)
+    return value is not None and not math.isnan(value)
 
 
 def _whole(values: list[float | None]) -> bool:

@@ -12,7 +12,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from statistics import median_high
 
@@ -154,6 +153,19 @@ class _Row:
     def filled(self) -> int:
         return len(self.values) + self.texts
 
+    def holds_names(self, usual_texts: int) -> bool:
+        """Whether these are names of columns. Times and wavelengths are names too, and rise."""
+        steps = np.diff(self.values)
+        if not (steps > 0).all():
+            return False
+        if any(plain_name(cell) in LABEL_NAMES for cell in self.cells):
+            return True
+        if not self.cells[0] and self.values[:3] == [0, 1, 2]:
+            return True  # pandas' default names, beside its index
+        # One word too many may be a slip in a row of data, unless the numbers are an even axis.
+        is_axis = len(steps) > 1 and np.allclose(steps, steps[0], rtol=0.01)
+        return self.texts > usual_texts + (bool(self.values) and not is_axis)
+
 
 def _header(
     source: Source, lines: list[tuple[int, str]], separator: str, sample: list[str]
@@ -163,34 +175,25 @@ def _header(
     filled = median_high(row.filled for row in body)
     texts = median_high(row.texts for row in body)
     whole_numbers = not any(re.search("[.,]", cell) for row in body for cell in row.cells)
+    # Unquoted decimal commas would tear each value into two whole numbers.
+    maybe_torn = separator == "," and whole_numbers
+    narrowest_header = max(filled / 2 if maybe_torn else filled - 1, min(filled, 2))
     for index, (at, line) in enumerate(lines):
         row = _Row.of(line, separator)
-        # Columns can be named by their position in time, or by a wavelength.
-        rising = all(a < b for a, b in pairwise(row.values))
-        counting = len(row.values) > 2 and row.cells == [str(i) for i in range(len(row.cells))]
-        if counting and whole_numbers:
-            raise source.error(
-                "this may be a header or a row of data. Give the table a header with names", at
-            )
-        named = row.texts > texts or any(plain_name(cell) in LABEL_NAMES for cell in row.cells)
-        named = named or (not row.cells[0] and row.values[:3] == [0, 1, 2])
-        # With a single word among rising numbers, it is the label's place that tells.
-        named = named and rising and (texts < row.texts - 1 or _is_axis(row) or not row.values)
-        if (named or counting) and row.filled >= max(filled - 1, min(filled, 2)):
+        counts_up = len(row.cells) > 2 and row.cells == [str(i) for i in range(len(row.cells))]
+        if counts_up and whole_numbers:
+            cause = "this may be a header or a row of data. Give the table a header with names"
+            raise source.error(cause, at)
+        if (counts_up or row.holds_names(texts)) and row.filled >= narrowest_header:
             return row.cells, index + 1
         few_values = len(row.values) < min(2, max(1, filled - texts))
-        if not row.texts or not (few_values or (row.texts > texts + 1 and row.filled < filled / 2)):
-            if index and whole_numbers and separator == "," and filled == 2 and not texts:
-                raise source.error("these commas may separate cells or decimals", at)
-            return None, index
+        is_sentence = row.texts > texts + 1 and row.filled < filled / 2
+        if row.texts and (few_values or is_sentence):
+            continue  # A title.
+        if index and maybe_torn and (filled, texts) == (2, 0):
+            raise source.error("these commas may separate cells or decimals", at)
+        return None, index
     return None, len(lines)
-
-
-def _is_axis(row: _Row) -> bool:
-    """Whether the numbers are evenly spaced, or stand beside a name for the label column."""
-    steps = np.diff(row.values)
-    even = len(steps) > 1 and np.allclose(steps, steps[0], rtol=0.01)
-    return even or any(plain_name(cell) in LABEL_NAMES for cell in row.cells)
 
 
 def _check_widths(table: Table) -> None:
