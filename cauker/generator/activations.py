@@ -1,0 +1,175 @@
+"""Activations of the causal graph. Every range is a uniform distribution, drawn per node or edge.
+
+Sigmoid, softplus and their kin are spelled out in exp and log. torch's own round differently at
+the end of a buffer, which would make a series depend on its place in the batch.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cauker.errors import InputError
+from cauker.generator.checks import Interval, entries, interval
+from cauker.generator.keyed import between
+
+DRAWS = 2
+
+
+class Activation(ABC):
+    """Subclass it as a dataclass to add your own."""
+
+    @property
+    def name(self) -> str:
+        return next((key for key, kind in NAMED.items() if kind is type(self)), type(self).__name__)
+
+    @abstractmethod
+    def apply(self, x: Tensor, draws: Tensor) -> None:
+        """Change `x`, (n, length), in place. `draws` is (n, 2), uniform on [0, 1)."""
+
+
+@dataclass(kw_only=True)
+class Linear(Activation):
+    slope: Interval = (0.5, 2)
+    intercept: Interval = (-1, 1)
+
+    def __post_init__(self) -> None:
+        self.slope = interval("Linear.slope", self.slope)
+        self.intercept = interval("Linear.intercept", self.intercept)
+
+    def apply(self, x: Tensor, draws: Tensor) -> None:
+        x.mul_(between(draws[:, :1], self.slope)).add_(between(draws[:, 1:], self.intercept))
+
+
+@dataclass(kw_only=True)
+class LeakyRelu(Activation):
+    slope: Interval = (0.01, 0.3)
+
+    def __post_init__(self) -> None:
+        self.slope = interval("LeakyRelu.slope", self.slope)
+
+    def apply(self, x: Tensor, draws: Tensor) -> None:
+        negative = x.clamp(max=0).mul_(between(draws[:, :1], self.slope))
+        x.relu_().add_(negative)
+
+
+@dataclass(kw_only=True)
+class Modulo(Activation):
+    divisor: Interval = (1, 5)
+
+    def __post_init__(self) -> None:
+        self.divisor = interval("Modulo.divisor", self.divisor, above=0)
+
+    def apply(self, x: Tensor, draws: Tensor) -> None:
+        divisor = between(draws[:, :1], self.divisor)
+        x.div_(divisor)
+        x.sub_(x.floor()).mul_(divisor)
+
+
+@dataclass(kw_only=True)
+class Power(Activation):
+    """sign(x) |x|^exponent."""
+
+    exponent: Interval = (0.5, 3)
+
+    def __post_init__(self) -> None:
+        self.exponent = interval("Power.exponent", self.exponent, above=0)
+
+    def apply(self, x: Tensor, draws: Tensor) -> None:
+        size = x.abs().log_().mul_(between(draws[:, :1], self.exponent)).exp_()
+        torch.copysign(size, x, out=x)
+
+
+@dataclass(init=False)
+class Function(Activation):
+    """Any function from (n, length) to (n, length) that treats each row alone."""
+
+    function: Callable[[Tensor], Tensor] = field(repr=False)
+    kind: str
+    fingerprint: list[str]
+    """Values at a few points, which tell two functions of one name apart in the settings."""
+
+    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+        self.function = function
+        self.kind = getattr(function, "__name__", type(function).__name__)
+        points = torch.linspace(-3, 4, 8, dtype=torch.float32, device="cpu")[None]
+        values = function(points)
+        if not isinstance(values, Tensor) or values.shape != points.shape:
+            raise InputError(f"activations: {self.kind} must return a tensor of its input's shape")
+        self.fingerprint = [f"{value:.4g}" for value in values[0].tolist()]
+
+    @property
+    def name(self) -> str:
+        return self.kind
+
+    def apply(self, x: Tensor, draws: Tensor) -> None:
+        x.copy_(self.function(x))
+
+
+def _sigmoid(x: Tensor) -> Tensor:
+    return x.neg_().exp_().add_(1).reciprocal_()
+
+
+def _softplus(x: Tensor) -> Tensor:
+    bump = x.abs().neg_().exp_().add_(1).log_()
+    return x.relu_().add_(bump)
+
+
+def _rank(x: Tensor) -> Tensor:
+    shares = torch.arange(1, x.shape[1] + 1, dtype=x.dtype, device=x.device) / x.shape[1]
+    return x.scatter_(1, x.argsort(dim=1, stable=True), shares.expand_as(x))
+
+
+IN_PLACE: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu_,
+    "sigmoid": _sigmoid,
+    "sine": torch.sin_,
+    "tanh": torch.tanh_,
+    "softplus": _softplus,
+    "swish": lambda x: x.mul_(_sigmoid(x.clone())),
+    "gaussian": lambda x: x.mul_(x).neg_().exp_(),
+    "identity": lambda x: x,
+    "log": lambda x: x.abs_().add_(1e-6).log_(),
+    "abs": torch.abs_,
+    "rank": _rank,
+    "square": lambda x: x.mul_(x),
+    "step": lambda x: x.gt_(0),
+}
+
+
+@dataclass
+class Fixed(Activation):
+    """One of the named activations that have no range."""
+
+    kind: str
+
+    @property
+    def name(self) -> str:
+        return self.kind
+
+    def apply(self, x: Tensor, draws: Tensor) -> None:
+        IN_PLACE[self.kind](x)
+
+
+NAMED = {"linear": Linear, "leaky_relu": LeakyRelu, "modulo": Modulo, "power": Power}
+RELEASED = ("linear", "relu", "sigmoid", "sine", "modulo", "leaky_relu")
+
+
+def activation_bank(activations: Any) -> list[Activation]:
+    return [_activation(entry) for entry in entries("activations", activations)]
+
+
+def _activation(entry: Any) -> Activation:
+    if isinstance(entry, Activation):
+        return entry
+    if isinstance(entry, str) and entry in NAMED:
+        return NAMED[entry]()
+    if isinstance(entry, str) and entry in IN_PLACE:
+        return Fixed(entry)
+    if callable(entry) and not isinstance(entry, type):
+        return Function(entry)
+    names = ", ".join(sorted([*NAMED, *IN_PLACE]))
+    raise InputError(f"activations: {entry!r} is not an Activation, a function or one of {names}")

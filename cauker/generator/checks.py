@@ -1,0 +1,68 @@
+"""Refuse, by name, the settings that make no sense."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
+from numbers import Real
+from typing import Any
+
+from cauker.errors import InputError
+
+Interval = tuple[float, float]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+
+
+def whole(name: str, value: Any, least: int, most: int) -> int:
+    if not (_is_number(value) and least <= value <= most and value == int(value)):
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)
+
+
+def number(name: str, value: Any, *, above: float = -math.inf, least: float = -math.inf) -> float:
+    if not (_is_number(value) and value > above and value >= least):
+        bound = f" above {above:g}" if above > -math.inf else ""
+        bound += f" of at least {least:g}" if least > -math.inf else ""
+        raise InputError(f"{name} must be a finite number{bound}, not {value!r}")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {value!r}")
+    return value
+
+
+def entries(name: str, value: Any, *, may_be_empty: bool = False) -> list[Any]:
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        raise InputError(f"{name} must be a list, not {value!r}")
+    found = list(value)
+    if not (found or may_be_empty):
+        raise InputError(f"{name} is empty: it needs at least one entry")
+    return found
+
+
+def interval(name: str, value: Any, *, above: float = -math.inf) -> Interval:
+    ends = [number(name, end, above=above) for end in entries(name, value)]
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise InputError(f"{name} must be [low, high] with low <= high, not {value!r}")
+    return ends[0], ends[1]
+
+
+def whole_interval(name: str, value: Any, least: int, most: int) -> tuple[int, int]:
+    low, high = interval(name, value)
+    return whole(name, low, least, most), whole(name, high, least, most)
+
+
+def plain(value: Any) -> Any:
+    """`value` as JSON. An entry of a bank becomes its class name and fields."""
+    if is_dataclass(value):
+        shown = {item.name: plain(getattr(value, item.name)) for item in fields(value) if item.repr}
+        return {"name": type(value).__name__, **shown}
+    if isinstance(value, Mapping):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value

@@ -1,0 +1,122 @@
+"""Mean functions of the Gaussian processes. Every range is a uniform distribution."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cauker.errors import InputError
+from cauker.generator import keyed
+from cauker.generator.checks import Interval, entries, interval, whole_interval
+from cauker.generator.ragged import sort_by_label
+
+
+class Mean(ABC):
+    """Subclass it as a dataclass to add your own."""
+
+    @abstractmethod
+    def draw(self, keys: Tensor, grid: Tensor) -> Tensor:
+        """One curve per key on the (length,) `grid`, as (n, length) float32."""
+
+
+@dataclass
+class Zero(Mean):
+    def draw(self, keys: Tensor, grid: Tensor) -> Tensor:
+        return grid.new_zeros(len(grid)).expand(len(keys), -1)
+
+
+@dataclass(kw_only=True)
+class Linear(Mean):
+    """slope * t + intercept."""
+
+    slope: Interval = (-1, 1)
+    intercept: Interval = (-1, 1)
+
+    def __post_init__(self) -> None:
+        self.slope = interval("Linear.slope", self.slope)
+        self.intercept = interval("Linear.intercept", self.intercept)
+
+    def draw(self, keys: Tensor, grid: Tensor) -> Tensor:
+        slope, intercept = keyed.uniform(keys, 2).split(1, 1)
+        line = keyed.between(slope, self.slope) * grid
+        return line.add_(keyed.between(intercept, self.intercept))
+
+
+@dataclass(kw_only=True)
+class Exponential(Mean):
+    """scale * exp(rate * t)."""
+
+    scale: Interval = (0.5, 1.5)
+    rate: Interval = (0.5, 1.5)
+
+    def __post_init__(self) -> None:
+        self.scale = interval("Exponential.scale", self.scale)
+        self.rate = interval("Exponential.rate", self.rate)
+
+    def draw(self, keys: Tensor, grid: Tensor) -> Tensor:
+        scale, rate = keyed.uniform(keys, 2).split(1, 1)
+        growth = (keyed.between(rate, self.rate) * grid).exp_()
+        return growth.mul_(keyed.between(scale, self.scale))
+
+
+@dataclass(kw_only=True)
+class Spikes(Mean):
+    """Zero except at `count` uniform positions, each of which adds a `height`."""
+
+    count: tuple[int, int] = (1, 5)
+    height: Interval = (-5, 5)
+
+    def __post_init__(self) -> None:
+        self.count = whole_interval("Spikes.count", self.count, 0, 256)
+        self.height = interval("Spikes.height", self.height)
+
+    def draw(self, keys: Tensor, grid: Tensor) -> Tensor:
+        fewest, most = self.count
+        count, positions, heights = keyed.uniform(keys, 1 + 2 * most).split([1, most, most], 1)
+        count = fewest + keyed.below(count, most - fewest + 1)
+        positions = keyed.below(positions, len(grid))
+        heights = keyed.between(heights, self.height)
+        heights *= torch.arange(most, device=grid.device) < count
+        curves = grid.new_zeros(len(keys), len(grid))
+        for spike in range(most):  # one at a time, so that a card adds them in a fixed order
+            curves.scatter_add_(1, positions[:, spike, None], heights[:, spike, None])
+        return curves
+
+
+NAMED = {"zero": Zero, "linear": Linear, "exponential": Exponential, "spikes": Spikes}
+RELEASED = tuple(NAMED)
+
+
+def mean_bank(means: Any) -> list[Mean]:
+    bank = []
+    for mean in entries("means", means, may_be_empty=True):
+        if isinstance(mean, str) and mean in NAMED:
+            mean = NAMED[mean]()
+        if not isinstance(mean, Mean):
+            raise InputError(f"means: {mean!r} is neither a Mean nor one of {', '.join(NAMED)}")
+        bank.append(mean)
+    return bank
+
+
+def draw_means(
+    bank: Sequence[Mean], keys: Tensor, grid: Tensor, *, count: int, product_share: float
+) -> Tensor:
+    """For each key, `count` means of the bank joined by sums and products, as (n, length)."""
+    for_kinds, for_joins, for_curves = keyed.split(keys, 3).unbind(1)
+    kinds = keyed.below(keyed.uniform(for_kinds, count), len(bank))
+    order, places, edges = sort_by_label(kinds.flatten(), len(bank))
+    curve_keys = keyed.split(for_curves, count).flatten()[order].split(edges.diff().tolist())
+    curves = torch.cat([mean.draw(own, grid) for mean, own in zip(bank, curve_keys, strict=True)])
+
+    places = places.view(-1, count)
+    products = (keyed.uniform(for_joins, count) < product_share).float()
+    total = curves.index_select(0, places[:, 0])
+    for step in range(1, count):
+        curve, product = curves.index_select(0, places[:, step]), products[:, step, None]
+        # Masks of 0 and 1 are exact, and several times faster than torch.where on a CPU.
+        both = (total * product).mul_(curve)
+        total.add_(curve).mul_(1 - product).add_(both)
+    return total
