@@ -14,7 +14,7 @@ device: auto      # cuda if there is one, else cpu
 dtw:
   size: 200
   clusters: 8
-  standardise: true  # false: level and scale count as differences too
+  standardise: false  # true: compare shapes alone, without level and scale
 layers:
   size: 2048  # generated series; scores compare only at one size
 umap:

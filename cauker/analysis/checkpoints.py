@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from cauker.errors import InputError
 
 MAX_CHECKPOINTS = 64
@@ -45,7 +47,7 @@ def named_encoders(
 ) -> Iterator[tuple[str, Any]]:
     """Load one at a time. With a seed, each new architecture's control comes before it."""
     names, seen = short_names(sources), set()
-    for name, source in zip(names, sources, strict=True):
+    for name, source in zip(tqdm(names, leave=False, disable=None), sources, strict=True):
         encoder = load(source)
         architecture = json.dumps(encoder.settings(), sort_keys=True)
         if control_seed is not None and architecture not in seen:

@@ -54,6 +54,7 @@ def project(embeddings: Tensor, seed: int) -> np.ndarray:
     distances = torch.cdist(embeddings.double(), embeddings.double()).fill_diagonal_(0)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "using precomputed metric")
+        warnings.filterwarnings("ignore", "compatibility_layout was not set")
         return reducer.fit_transform(distances.numpy())
 
 

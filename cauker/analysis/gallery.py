@@ -35,7 +35,7 @@ def gallery(generator: SeriesGenerator, out: Path, *, seed: int = 0) -> None:
     series = torch.cat([generator(1, seed=seed, start=start) for start in starts]).cpu().numpy()
     blocks: list[tuple[str, float, Any]] = []
     if roots:
-        blocks.append(("Kernels: covariance and draws", 1.25, lambda b: _kernels(b, roots, seed)))
+        blocks.append(("Kernels: covariance and draws", 1.2, lambda b: _kernels(b, roots, seed)))
     if roots and roots.means:
         blocks.append(("Means", 1.15, lambda block: _means(block, roots, seed)))
     if isinstance(generator, GraphGenerator):
@@ -44,7 +44,7 @@ def gallery(generator: SeriesGenerator, out: Path, *, seed: int = 0) -> None:
     blocks.append(("Series", 2.8, lambda block: _series(block, series)))
 
     heights = [height for _, height, _ in blocks]
-    figure = Figure(figsize=(11, sum(heights)), layout="constrained")
+    figure = Figure(figsize=(11, sum(heights)), dpi=110, layout="constrained")
     parts = figure.subfigures(len(blocks), squeeze=False, height_ratios=heights, hspace=0.03)
     for part, (title, _, draw) in zip(parts[:, 0], blocks, strict=True):
         part.suptitle(title, x=0.004, ha="left", weight="bold", size=10.5)
@@ -56,7 +56,7 @@ def gallery(generator: SeriesGenerator, out: Path, *, seed: int = 0) -> None:
 
 def _kernels(block: SubFigure, roots: Roots, seed: int) -> None:
     kinds = partition(roots.kernels, _kind)[:MOST_KINDS]
-    panels = block.subplots(1, 2 * len(kinds), width_ratios=[1, 1.4] * len(kinds)).reshape(-1, 2)
+    panels = block.subplots(1, 2 * len(kinds), width_ratios=[1, 1.15] * len(kinds)).reshape(-1, 2)
     for (matrix, paths), kind in zip(panels, kinds, strict=True):
         # The one whose structure shows best at this size.
         kernel = max(kind, key=lambda one: -abs(getattr(one, "period", 0) - roots.length / 3))
@@ -64,9 +64,11 @@ def _kernels(block: SubFigure, roots: Roots, seed: int) -> None:
         alone = Compositions(torch.zeros(1, 1, dtype=torch.int64), torch.zeros(1, 1).bool())
         covariance = bank.covariances(alone)[0].numpy()
         stride = -(-roots.length // COVARIANCE_POINTS)
-        matrix.imshow(covariance[::stride, ::stride], cmap="Blues", vmin=0)
+        least = covariance.min() if np.ptp(covariance) else 0
+        matrix.imshow(covariance[::stride, ::stride], cmap="Blues", vmin=least)
         matrix.set_title(_kind(kernel), size=9)
         matrix.set_axis_off()
+        matrix.set_anchor("N")
         draws = KernelSynth(roots.length, kernels=[kernel], max_kernels=1)(3, seed=seed)
         _lines(paths, draws.numpy(), COLOURS)
 
@@ -128,13 +130,13 @@ def layered_places(adjacency: np.ndarray) -> np.ndarray:
 
 
 def _series(block: SubFigure, series: np.ndarray) -> None:
-    for axes, values in zip(block.subplots(SERIES_ROWS, COLUMNS).flat, series, strict=True):
-        _lines(axes, values[None], COLOURS)
+    for index, axes in enumerate(block.subplots(SERIES_ROWS, COLUMNS).flat):
+        _lines(axes, series[index, None], COLOURS[index // COLUMNS :])
 
 
 def _lines(axes: Axes, series: np.ndarray, colours: tuple[str, ...]) -> None:
     for values, colour in zip(series, colours, strict=False):
-        axes.plot(values, color=colour, linewidth=0.7)
+        axes.plot(values, color=colour, linewidth=0.6)
     axes.set(xticks=[], yticks=[], facecolor="#f4f6f8")
     axes.margins(0.01, 0.12)
     axes.spines[:].set_visible(False)

@@ -193,13 +193,14 @@ def _groups(members: list[tuple[Run, Score]]) -> list[Group]:
     ]
 
 
-def _reading_order(group: Group) -> tuple[str, float, str, float, float]:
+def _reading_order(group: Group) -> tuple[str, float, str, float, float, float]:
     return (
         group.settings["model"].split("_")[0],
         group.amount("parameters"),
         group.settings.get("data", "").split("_")[0],
         group.amount("corpus_size") or np.inf,
         group.amount("series_seen"),
+        group.mean,
     )
 
 

@@ -29,12 +29,12 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
+    "figure.dpi": 150,
     "font.size": 9,
     "grid.color": "#e3e6ea",
     "legend.frameon": False,
     "lines.markersize": 5,
     "pdf.fonttype": 42,
-    "savefig.dpi": 150,
     "text.color": INK,
     # Labels hold users' names, in which $ is only a character.
     "text.parse_math": False,

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from cauker.analysis.groups import Group, partition
+from cauker.analysis.groups import Curve, Group, partition
 
 ENDLESS = 1e15
 
@@ -55,34 +55,46 @@ def counterparts(group: Group) -> list[float]:
         {
             row.accuracy
             for row in published()
-            if _same_model(row, group)
-            and row.corpus == corpus(group)
-            and math.isclose(row.corpus_size, group.amount("corpus_size"), rel_tol=0.02)
+            if _same_model(row, group) and row.corpus == corpus(group) and _same_size(row, group)
         }
     )
 
 
 def nearest(groups: Sequence[Group]) -> list[Published | None]:
-    """For each, the paper's figure for its family of model and kind of corpus, nearest in size."""
-    # The paper gives one cell different figures in different studies.
-    study = "corpora" if {"uea", "forecasting"} & set(map(corpus, groups)) else "generators"
+    """For each, the paper's figure for its family of model and kind of corpus, nearest in size.
 
-    def distance(row: Published, group: Group) -> tuple[float, float, bool]:
-        model, data = (
-            abs(math.log(getattr(row, name) / (group.amount(name) or ENDLESS)))
-            for name in ("parameters", "corpus_size")
-        )
-        return model, data, row.study != study
+    A comparison of corpora takes all its figures from the one table that made it. Otherwise a
+    change of model between the rows would pass for an effect of the corpus.
+    """
+    corpora = set(map(corpus, groups))
+    if corpora & ({row.corpus for row in published() if row.study == "generators"} - {"cauker"}):
+        studies = ["generators"]
+    elif "forecasting" in corpora or any(g.settings["data"] == "uea_100k" for g in groups):
+        studies = ["corpora"]
+    else:
+        studies = ["data", "models"]
+    rows = [row for row in published() if row.study in studies]
 
     def find(group: Group) -> Published | None:
-        rows = [
-            row
-            for row in published()
-            if family(row.model) == family(group.settings["model"]) and row.corpus == corpus(group)
-        ]
-        return min(rows, key=lambda row: distance(row, group), default=None)
+        def distance(row: Published) -> list[float]:
+            return [
+                abs(math.log(getattr(row, name) / (group.amount(name) or ENDLESS)))
+                for name in ("parameters", "corpus_size")
+            ]
+
+        kind = family(group.settings["model"]), corpus(group)
+        alike = [row for row in rows if (family(row.model), row.corpus) == kind]
+        return min(alike, key=distance, default=None)
 
     return list(map(find, groups))
+
+
+def mirrors(line: Sequence[Published], curve: Curve) -> bool:
+    """Whether the paper's `line` holds fixed what `curve` holds fixed."""
+    row, group = line[0], curve.groups[0]
+    if (family(row.model), row.corpus) != (family(group.settings["model"]), corpus(group)):
+        return False
+    return _same_size(row, group) if curve.amount == "parameters" else _same_model(row, group)
 
 
 def curves(amount: str, groups: Sequence[Group]) -> list[list[Published]]:
@@ -90,17 +102,9 @@ def curves(amount: str, groups: Sequence[Group]) -> list[list[Published]]:
     if amount == "corpus_size":
         rows = of_families("data", groups)
         covered = {row.model for row in rows}
-        others = [
-            row
-            for row in of_families("models", groups)
-            if row.model not in covered and any(_same_model(row, group) for group in groups)
-        ]
-        shown = {family(row.model) for row in others}
-        rows = others + [
-            row
-            for row in rows
-            if row.model not in shown or any(_same_model(row, group) for group in groups)
-        ]
+        rows += [row for row in of_families("models", groups) if row.model not in covered]
+        wanted = {row.model for row in rows if any(_same_model(row, group) for group in groups)}
+        rows = [row for row in rows if row.model in (wanted or covered)]
         lines = partition(rows, lambda row: (row.model, row.corpus))
     elif amount == "parameters":
         rows = of_families("models", groups)
@@ -125,3 +129,7 @@ def _same_model(row: Published, group: Group) -> bool:
     return family(row.model) == family(group.settings["model"]) and math.isclose(
         row.parameters, group.amount("parameters"), rel_tol=0.01
     )
+
+
+def _same_size(row: Published, group: Group) -> bool:
+    return math.isclose(row.corpus_size, group.amount("corpus_size"), rel_tol=0.02)

@@ -25,25 +25,23 @@ ACCURACY = "Mean accuracy (%)"
 
 def scaling(section: Section, amount: str, curves: Sequence[Curve]) -> Figure:
     theirs = paper.curves(amount, [group for curve in curves for group in curve.groups])
-    names = [wrap(curve.label, 65 if theirs else 130) for curve in curves]
-    legend_lines = max(sum(name.count("\n") + 1 for name in names) + 2, len(theirs))
-    figure = Figure(figsize=(WIDTH, 3.7 + 0.19 * legend_lines), layout="constrained")
-    panels, keys = figure.subplots(
-        2, 1 + bool(theirs), squeeze=False, height_ratios=[3, 0.19 * legend_lines]
-    )
-    handles = [_draw_curve(panels[0], curve, index) for index, curve in enumerate(curves)]
+    figure = Figure(layout="constrained")
+    panels, keys = figure.subplots(2, 1 + bool(theirs), squeeze=False)
+    entries = [(_draw_curve(panels[0], curve, i), curve.label) for i, curve in enumerate(curves)]
+    entries += _draw_controls(panels[0], section, amount, curves)
     if any(curve.law for curve in curves):
-        handles.append(Line2D([], [], color=GREY))
-        names.append("fitted power law")
-    if _draw_controls(panels[0], section, amount, curves):
-        handles.append(Line2D([], [], color=GREY, linestyle="--"))
-        names.append("untrained control")
+        entries.append((Line2D([], [], color=GREY), "fitted power law"))
     panels[0].set_title(_sweep_title(section))
-    keys[0].legend(handles, names, loc="upper left", borderaxespad=0).set_in_layout(False)
+    names = [wrap(name, 65 if theirs else 130) for _, name in entries]
+    legend = keys[0].legend([line for line, _ in entries], names, loc="upper left", borderaxespad=0)
+    legend.set_in_layout(False)
     if theirs:
-        lines = [_draw_published(panels[1], amount, line, i) for i, line in enumerate(theirs)]
+        lines = _draw_published(panels[1], theirs, curves)
         panels[1].set(title=PAPER_TITLE, facecolor=PAPER_TINT)
         keys[1].legend(handles=lines, loc="upper left", borderaxespad=0).set_in_layout(False)
+    legend_height = 0.19 * max(sum(name.count("\n") + 1 for name in names), len(theirs))
+    figure.set_size_inches(WIDTH, 3.7 + legend_height)
+    keys[0].get_gridspec().set_height_ratios([3, legend_height])
     for axes, key in zip(panels, keys, strict=True):
         _log_axis(axes)
         axes.set(xlabel=AMOUNTS[amount], ylabel=ACCURACY)
@@ -94,12 +92,12 @@ def _draw_nearest(axes: Axes, theirs: Sequence[paper.Published | None]) -> None:
     for row, found in enumerate(theirs):
         if found:
             axes.plot(found.accuracy, row, "o", color=COLOURS[1])
-            note = f"{found.model}, {short_count(found.corpus_size)}"
+            note = f"{found.accuracy:.2f} ({found.model}, {short_count(found.corpus_size)})"
             axes.annotate(
                 note, (found.accuracy, row), (6, 0), textcoords="offset points", va="center", size=8
             )
     low, high = axes.get_xlim()
-    axes.set(title=PAPER_TITLE, facecolor=PAPER_TINT, xlim=(low, high + 0.55 * (high - low)))
+    axes.set(title=PAPER_TITLE, facecolor=PAPER_TINT, xlim=(low, high + 1.1 * (high - low)))
 
 
 def _draw_curve(axes: Axes, curve: Curve, index: int) -> Line2D:
@@ -115,29 +113,41 @@ def _draw_curve(axes: Axes, curve: Curve, index: int) -> Line2D:
     return axes.plot(x, accuracy, linestyle=":", linewidth=0.7, **pen(index))[0]
 
 
-def _draw_controls(axes: Axes, section: Section, amount: str, curves: Sequence[Curve]) -> bool:
-    """A control takes the colour of its curve, or grey if all curves share it."""
-    controls = [[section.control(group) for group in curve.groups] for curve in curves]
-    sharing = partition(range(len(curves)), lambda i: frozenset(map(id, controls[i])))
-    for indices in sharing:
-        first = indices[0]
+def _draw_controls(
+    axes: Axes, section: Section, amount: str, curves: Sequence[Curve]
+) -> list[tuple[Line2D, str]]:
+    """A control takes the colour of its first curve, or grey if it is the only one."""
+    controls = [list(filter(None, map(section.control, curve.groups))) for curve in curves]
+    having = [index for index, found in enumerate(controls) if found]
+    sharing = partition(having, lambda index: frozenset(map(id, controls[index])))
+    entries = []
+    for first, *_ in sharing:
+        found = controls[first]
         colour = GREY if len(sharing) == 1 else pen(first)["color"]
-        found = [control for control in controls[first] if control]
-        if found and amount == "parameters":
+        if amount == "parameters":
             x = [control.amount(amount) for control in found]
-            axes.plot(x, [control.mean for control in found], "--.", color=colour, linewidth=1)
-        elif found:
-            axes.axhline(found[0].mean, color=colour, linestyle="--", linewidth=1)
-    return any(map(any, controls))
+            (line,) = axes.plot(x, [control.mean for control in found], "--.", c=colour, lw=1)
+            entries.append((line, "untrained controls"))
+        else:
+            line = axes.axhline(found[0].mean, color=colour, linestyle="--", linewidth=1)
+            entries.append((line, found[0].label))
+    return entries
 
 
-def _draw_published(axes: Axes, amount: str, line: list[paper.Published], index: int) -> Line2D:
-    first = line[0]
-    name = f"{first.model}, {first.corpus}"
-    if amount == "parameters":
-        name = f"{paper.family(first.model)}, {first.corpus} {short_count(first.corpus_size)}"
-    x, accuracy = [getattr(row, amount) for row in line], [row.accuracy for row in line]
-    return axes.plot(x, accuracy, ":", label=name, linewidth=0.9, mfc="white", **pen(index))[0]
+def _draw_published(
+    axes: Axes, lines: list[list[paper.Published]], curves: Sequence[Curve]
+) -> list[Line2D]:
+    """A line takes the pen of the curve that it mirrors, or else one that no curve has."""
+    amount, drawn = curves[0].amount, {}
+    for spare, line in enumerate(lines, len(curves)):
+        first = line[0]
+        name = f"{first.model}, {first.corpus}"
+        if amount == "parameters":
+            name = f"{paper.family(first.model)}, {first.corpus} {short_count(first.corpus_size)}"
+        index = next((i for i, curve in enumerate(curves) if paper.mirrors(line, curve)), spare)
+        x, y = [getattr(row, amount) for row in line], [row.accuracy for row in line]
+        (drawn[index],) = axes.plot(x, y, ":", label=name, lw=0.9, mfc="white", **pen(index))
+    return [drawn[index] for index in sorted(drawn)]
 
 
 def _log_axis(axes: Axes) -> None:

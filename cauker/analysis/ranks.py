@@ -6,6 +6,7 @@ hold only one encoder and its control, so here each entry has a row of its own.
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -56,11 +57,16 @@ def critical_difference(groups: Sequence[Group]) -> Figure:
         colour = GREY if group.stage == "untrained" else COLOURS[0]
         axes.plot([0, rank, rank], [row, row, top], color=colour, linewidth=0.8)
         axes.plot(rank, row, "o", color=colour)
-        axes.annotate(f"{rank:.2f}", (rank, row), (6, 0), textcoords="offset points", va="center")
+        beside: dict[str, Any] = {
+            "xycoords": ("axes fraction", "data"),
+            "ha": "right",
+            "va": "center",
+        }
+        axes.annotate(f"{rank:.2f}", (1, row), **beside)
     for level, (first, last) in zip(levels, bars, strict=True):
         axes.plot(ranks[[first, last]], [level] * 2, color=INK, linewidth=3.5)
     margin = 0.03 * len(groups)
-    axes.set(xlim=(1 - margin, len(groups) + 2 * margin), ylim=(len(groups) - 0.5, top))
+    axes.set(xlim=(1 - margin, len(groups) + 3 * margin), ylim=(len(groups) - 0.5, top))
     axes.set_xticks(range(1, len(groups) + 1))
     axes.xaxis.tick_top()
     axes.spines[["left", "bottom"]].set_visible(False)

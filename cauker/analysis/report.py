@@ -70,7 +70,6 @@ def write_report(sweep: str | Path) -> Path:
             unscored=[run for run in runs if all(s.stage != "final" for s in run.scores)],
             sections=list(zip(found, drawn, strict=True)),
             published=paper.published(),
-            counterparts=paper.counterparts,
         ),
     )
     current = {plot.file.stem for section in drawn for plot in section}
@@ -88,6 +87,8 @@ def _plots(section: Section, folder: Path, prefix: str) -> Iterator[Plot]:
     if section.finals:
         shown, note = _best(section.finals, MAX_ROWS)
         file = saved(plots.comparison(section, shown), "comparison")
+        if any(paper.nearest(shown)):
+            note += " On the right is the paper's nearest model and corpus size for each row."
         yield Plot(title="Final accuracy", note=note, file=file)
     for amount, title in TITLES.items():
         curves = section.curves(amount)
@@ -143,6 +144,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"short": short_count, "fixed": _fixed, "duration": _duration}
+    environment.filters["counterparts"] = paper.counterparts
     return environment.get_template("report.html")
 
 
