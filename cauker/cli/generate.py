@@ -1,7 +1,9 @@
 """`cauker-generate`: write a generated corpus to one file."""
 
+import gc
 import signal
 import sys
+from importlib import import_module
 
 import hydra
 from omegaconf import DictConfig, OmegaConf
@@ -39,6 +41,11 @@ def generate(config: DictConfig) -> None:
 def main(config: DictConfig) -> None:
     # Schedulers stop jobs with SIGTERM. As an exit, it removes the partial file.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Scanning torch's objects for garbage, while it loads and at exit, only adds to the time.
+    gc.disable()
+    import_module("cauker.generator")
+    gc.freeze()
+    gc.enable()
     with one_clear_error():
         generate(config)
 

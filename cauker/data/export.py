@@ -11,7 +11,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,7 @@ from cauker.files import atomic_path
 Append = Callable[[np.ndarray], object]
 Record = dict[str, Any]
 
-START = datetime(2000, 1, 1)
+START = np.datetime64("2000-01-01", "s")
 """GluonTS wants a first time stamp. This is the one in Chronos' and the authors' files."""
 
 
@@ -44,16 +43,24 @@ def _npy_writer(path: Path, record: Record) -> Iterator[Append]:
 
 
 def _schema(record: Record) -> pa.Schema:
-    columns = {"start": pa.timestamp("s"), "target": pa.list_(pa.float32())}
+    # Parquet writes faster where it need not mark which values are null.
+    target = pa.list_(pa.field("item", pa.float32(), nullable=False))
+    columns = [pa.field("start", pa.timestamp("s")), pa.field("target", target, nullable=False)]
     return pa.schema(columns, metadata={RECORD_KEY: json.dumps(record)})
 
 
 def _batch(series: np.ndarray, schema: pa.Schema) -> pa.RecordBatch:
-    offsets = np.arange(0, series.size + 1, series.shape[1], dtype=np.int32)
-    start = pa.repeat(pa.scalar(START, pa.timestamp("s")), len(series))
-    return pa.record_batch(
-        [start, pa.ListArray.from_arrays(offsets, series.ravel())], schema=schema
-    )
+    def wrap(kind: pa.DataType, count: int, data: np.ndarray, *inner: pa.Array) -> pa.Array:
+        # pa.array would import pandas, which is slow to load.
+        return pa.Array.from_buffers(
+            kind, count, [None, pa.py_buffer(data)], children=inner or None
+        )
+
+    rows, length = series.shape
+    start = wrap(schema.types[0], rows, np.full(rows, START).astype(np.int64))
+    offsets = np.arange(rows + 1, dtype=np.int32) * length
+    target = wrap(schema.types[1], rows, offsets, wrap(pa.float32(), series.size, series))
+    return pa.record_batch([start, target], schema=schema)
 
 
 @contextmanager
@@ -116,7 +123,7 @@ def _fill(append: Append, path: Path, corpus: GeneratedCorpus, size: int, progre
     # 64 pieces to a window, 1024 rows as in GluonTS at lengths up to 512: training mixes them well.
     piece = max(1, min(1024, WINDOW_VALUES // 64 // corpus.length))
     block = corpus.generator.block_size
-    chunk = block * -(-16 * piece // block)
+    chunk = block * -(-8 * piece // block)
 
     def write(series: np.ndarray) -> None:
         for start in range(0, len(series), piece):

@@ -7,6 +7,7 @@ table stacks several series, so one that cannot be parsed does no harm.
 import re
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -85,7 +86,7 @@ def _is_time(table: Table, names: list[str], numeric: list[int], index: int) -> 
     if TIME_NAME.fullmatch(names[index]):
         return any(table.column(index))
     if index not in numeric:
-        dates = _dates(table.column(index)[:10], dayfirst=False)
+        dates = _dates(replace(table, lines=table.lines[:10]).column(index), dayfirst=False)
         return 2 * np.isfinite(dates).sum() > len(dates)
     if index > 0 or len(numeric) == 1 or names[0] in ROW_NAMES:
         return False
@@ -107,10 +108,11 @@ def _direction(table: Table, times: np.ndarray) -> int:
             "its time stamps repeat. If it stacks several series, give the column that tells them "
             "apart as group_by=; if not, remove the time column"
         )
-    # The column with the most values is the full stamp, if there is one beside hour, day and so on.
+    # Among columns such as day, month and year, the one that changes least often never wraps.
+    changes = (times[:, 1:] != times[:, :-1]).sum(axis=1)
     full = max(times, key=lambda cells: len(set(cells)))
     if 2 * len(set(full)) <= len(full):
-        full = times[0]
+        full = times[np.where(changes > 0, changes, len(full)).argmin()]
     cells = full[:: max(1, len(full) // SAMPLE_ROWS)].tolist()
     readings = [np.array([any_number(cell) for cell in cells], dtype=float)]
     if 2 * np.isfinite(readings[0]).sum() <= len(cells):

@@ -57,7 +57,7 @@ def _forecasting_row(folder: Path, device: torch.device, steps: int) -> Row:
     frame.add_prefix("sensor").to_csv(folder / "table.csv")
 
     def first_batch() -> None:
-        corpus = WindowCorpus(path=folder / "table.csv", size=10_000).to(device)
+        corpus = WindowCorpus(path=folder / "table.csv", size=5_000).to(device)
         SeriesStream(corpus, batch_size=BATCH, seed=0).batch(0)
 
     return Row(

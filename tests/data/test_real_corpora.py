@@ -96,6 +96,11 @@ SAVED = {
         FRAME.assign(date=np.arange(400) * 60).rename(columns={"date": "Zeit"})
     ),
     "calendar columns": csv(FRAME.assign(month=FRAME.date.dt.month, day=FRAME.date.dt.day)),
+    "day, month and year, newest first": csv(
+        FRAME.assign(**{part: getattr(FRAME.date.dt, part) for part in ["day", "month", "year"]})
+        .drop(columns="date")
+        .iloc[::-1]
+    ),
     "a text column": csv(FRAME.assign(site="north")),
     "newest first": csv(FRAME[::-1]),
     "newest first, day first": csv(FRAME[::-1], date_format="%d/%m/%Y", header=False),

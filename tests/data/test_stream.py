@@ -49,12 +49,17 @@ def flat(batches):
     return [number for batch in batches for number in batch]
 
 
+def random_case(case, kind):
+    rng = np.random.default_rng(case)
+    world_size, batch_size = int(rng.integers(1, 6)), int(rng.choice([1, 2, 3, 4, 16, 50]))
+    size = int(rng.integers(world_size, rng.choice([20, 400])))
+    corpus = kind(size, block_size=int(rng.integers(1, 20)), group_size=int(rng.integers(1, 6)))
+    return corpus, size, batch_size, world_size
+
+
 @pytest.mark.parametrize("case", range(80))
 def test_an_epoch_holds_each_series_once_in_an_order_free_of_batch_size_and_ranks(case):
-    rng = np.random.default_rng(case)
-    world_size, batch_size = int(rng.integers(1, 5)), int(rng.choice([1, 2, 3, 4, 16, 50]))
-    size = int(rng.integers(world_size, rng.choice([20, 400])))
-    corpus = Numbered(size, block_size=int(rng.integers(1, 20)), group_size=int(rng.integers(1, 6)))
+    corpus, size, batch_size, world_size = random_case(case, Numbered)
     batches = epoch_batches(corpus, batch_size=batch_size, world_size=world_size, epoch=case % 3)
 
     assert sorted(flat(batches)) == list(range(size))
@@ -65,10 +70,7 @@ def test_an_epoch_holds_each_series_once_in_an_order_free_of_batch_size_and_rank
 
 @pytest.mark.parametrize("case", range(80))
 def test_ranks_of_a_large_corpus_see_each_series_once_whatever_is_left_over(case):
-    rng = np.random.default_rng(case)
-    world_size, batch_size = int(rng.integers(2, 6)), int(rng.choice([1, 2, 3, 4, 16, 50]))
-    size = int(rng.integers(world_size, rng.choice([20, 400])))
-    corpus = Large(size, block_size=int(rng.integers(1, 20)), group_size=int(rng.integers(1, 6)))
+    corpus, size, batch_size, world_size = random_case(case, Large)
     batches = epoch_batches(corpus, batch_size=batch_size, world_size=world_size, epoch=case % 3)
 
     assert sorted(flat(batches)) == list(range(size))
