@@ -5,6 +5,7 @@ Files go to the temporary folder, one at a time: a full run needs 2.1 GB there.
 
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -31,10 +32,9 @@ def _stream_rate(corpus: Corpus, device: torch.device, series: int) -> float:
     batches = series // BATCH
 
     def consume() -> None:
-        for _ in islice(SeriesStream(corpus.to(device), batch_size=BATCH, seed=0), batches):
-            pass
+        deque(islice(SeriesStream(corpus.to(device), batch_size=BATCH, seed=0), batches), maxlen=0)
 
-    return batches * BATCH / seconds(consume)
+    return batches * BATCH / seconds(consume, warm_up=True)
 
 
 def _gluonts_rate(path: Path, series: int) -> float | None:
@@ -42,7 +42,10 @@ def _gluonts_rate(path: Path, series: int) -> float | None:
         return None
     from gluonts.dataset.common import FileDataset
 
-    return series / seconds(lambda: sum(1 for _ in islice(FileDataset(path, freq="h"), series)))
+    def consume() -> None:
+        deque(islice(FileDataset(path, freq="h"), series), maxlen=0)
+
+    return series / seconds(consume, warm_up=True)
 
 
 def _command(path: Path, size: int, device: torch.device) -> None:
@@ -94,7 +97,7 @@ def rows(device: torch.device, quick: bool) -> Iterator[Row]:
                 goal=0.7 if device.type == "cpu" else None,  # no disk keeps up with a card
             )
             ours = _stream_rate(FileCorpus(path=path), device, streamed)
-            theirs = _gluonts_rate(path, 2**13)
+            theirs = _gluonts_rate(path, streamed // 4)
             yield Row(
                 work=f"stream from {suffix}, shuffled",
                 ours=ours,
