@@ -128,6 +128,9 @@ def test_tagged_formats_keep_labels_and_fill_gaps(tmp_path):
     series, labels = read_labelled(write(tmp_path, ARFF + "1,2,a\n?, 4,'b, c'\n", "a.ARFF"))
     assert series.tolist() == [[[1, 2]], [[4, 4]]]
     assert labels == ["a", "b, c"]
+    first = "@attribute c {a,'b, c'}\n@attribute p real\n@attribute q real\n@data\n'b, c',1,2\n"
+    series, labels = read_labelled(write(tmp_path, first, "b.arff"))
+    assert (series.tolist(), labels) == ([[[1, 2]]], ["b, c"])
 
 
 @pytest.mark.parametrize(

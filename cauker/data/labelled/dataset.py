@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +108,7 @@ def _checked(source: Source, records: Records) -> tuple[Series, list[str]]:
         raise source.error(f"this series {error.cause}", records.lines[error.index]) from error
 
 
+@lru_cache(4096)
 def _canonical(label: str) -> str:
     """One spelling for 1, 1.0 and 1.0e+00."""
     label = " ".join(label.split()).replace("\u2212", "-")

@@ -5,6 +5,8 @@ not say on which line a damaged file goes wrong.
 """
 
 import re
+from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 
@@ -27,15 +29,15 @@ def read_ts(source: Source) -> Records:
         raise source.error("series with time stamps are not supported. Save the values alone")
     if not is_set("classlabel"):
         raise source.error("it has no classes: the header lacks '@classLabel true'")
-    series, labels = [], []
+    texts, labels = [], []
     for at, line in data:
         *channels, label = line.split(":")
         if not channels:
             raise source.error("there is no ':' and label after the values. Is it cut off?", at)
-        series.append(_channels(source, at, channels))
+        texts.append(channels)
         labels.append(label.strip())
     declared = header["classlabel"][1:] or None
-    return Records(series=series, labels=labels, lines=[at for at, _ in data], declared=declared)
+    return _records(source, data, texts, labels, declared)
 
 
 def read_arff(source: Source) -> Records:
@@ -45,25 +47,22 @@ def read_arff(source: Source) -> Records:
     if len(nominal) != 1:
         cause = f"it needs one attribute that lists the classes in {{...}}, and has {len(nominal)}"
         raise source.error(cause)
+    label_first = nominal[0] == 0
+    if not label_first and nominal[0] != len(attributes) - 1:
+        raise source.error("the attribute that lists the classes must come first or last")
     classes = attributes[nominal[0]].partition("{")[2][:-1]
     relational = any(text.lower().endswith("relational") for text in attributes)
-    series, labels = [], []
+    texts, labels = [], []
     for at, line in data:
         if line.startswith("{"):
             raise source.error("sparse ARFF rows are not supported", at)
-        quoted = "'" in line or '"' in line
-        cells = re.findall(QUOTED_OR_PLAIN, line) if quoted else line.split(",")
-        expected = 2 if relational else len(attributes)
-        if len(cells) != expected:
-            cause = f"this row has {len(cells)} cells instead of {expected}. Is it cut off?"
-            raise source.error(cause, at)
-        labels.append(_unquoted(cells.pop(min(nominal[0], expected - 1))))
-        if relational:
-            series.append(_channels(source, at, _unquoted(cells[0]).split("\\n")))
-        else:
-            series.append(numbers(source, at, cells)[None])
+        label, values = _label_and_values(line, label_first)
+        if not values or not (relational or values.count(",") + 2 == len(attributes)):
+            raise source.error("this row needs one cell for each attribute. Is it cut off?", at)
+        labels.append(label)
+        texts.append(values.split("\\n"))
     declared = [_unquoted(name) for name in re.findall(QUOTED_OR_PLAIN, classes)]
-    return Records(series=series, labels=labels, lines=[at for at, _ in data], declared=declared)
+    return _records(source, data, texts, labels, declared)
 
 
 def _sections(source: Source) -> tuple[list[tuple[str, str]], Lines]:
@@ -80,6 +79,35 @@ def _sections(source: Source) -> tuple[list[tuple[str, str]], Lines]:
 
 def _unquoted(text: str) -> str:
     return text.strip().strip("'\"")
+
+
+def _label_and_values(line: str, label_first: bool) -> tuple[str, str]:
+    # A quoted label may hold commas, so it is found by its other quote.
+    if label_first:
+        comma = line.find(",", line.find(line[0], 1) if line[0] in "'\"" else 0)
+        label, values = line[:comma], line[comma + 1 :]
+    else:
+        comma = line.rfind(",", 0, line.rfind(line[-1], 0, -1) if line[-1] in "'\"" else None)
+        label, values = line[comma + 1 :], line[:comma]
+    return _unquoted(label), _unquoted(values) if comma >= 0 else ""
+
+
+def _records(
+    source: Source,
+    data: Lines,
+    texts: list[list[str]],
+    labels: list[str],
+    declared: list[str] | None,
+) -> Records:
+    """`texts` holds each series' channels, as numbers between commas."""
+    lines = [at for at, _ in data]
+    if len(set(map(len, texts))) == 1 and all(map(all, texts)):
+        with suppress(ValueError):  # Equal lengths without gaps, the usual case, are parsed in C.
+            block = np.loadtxt(chain.from_iterable(texts), delimiter=",", comments=None, ndmin=2)
+            block = block.reshape(len(texts), len(texts[0]), block.shape[1])
+            return Records(series=block, labels=labels, lines=lines, declared=declared)
+    series = [_channels(source, at, one) for at, one in zip(lines, texts, strict=True)]
+    return Records(series=series, labels=labels, lines=lines, declared=declared)
 
 
 def _channels(source: Source, line: int, texts: list[str]) -> np.ndarray:
