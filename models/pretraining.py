@@ -19,6 +19,7 @@ from torch import Tensor
 from cauker.data.order import keyed_rng
 from cauker.errors import InputError
 from cauker.models.encoder import Encoder
+from cauker.models.memory import keep_freed_memory
 from cauker.models.optimization import Optimization, check_choice
 from cauker.models.precision import fast_dtype
 
@@ -72,6 +73,10 @@ class Pretraining(LightningModule):
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         """Override freely: the schedule scales every group's rate in proportion."""
         return self.optimization.optimizers(self)
+
+    def on_fit_start(self) -> None:
+        if self.device.type == "cpu":
+            keep_freed_memory()
 
     def training_step(self, batch: Tensor | Sequence[Tensor]) -> Tensor:
         parts = [batch] if isinstance(batch, Tensor) else batch

@@ -51,6 +51,11 @@ def fit(config: Mapping[str, Any], folder: RunFolder, place: Place, logger: Logg
     supervisor = Supervisor(config, folder=folder, plan=plan, held_out=held_out, logger=logger)
 
     plan.first_step, checkpoint, damaged = checkpoints.newest_sound(folder.checkpoints)
+    if checkpoint is not None and (size := folder.record()["corpus_size"]) != corpus.size:
+        raise InputError(
+            f"{folder.path} was started on {size} series, and the data now has {corpus.size}: "
+            "restore the data, or choose another out"
+        )
     if place.rank == 0:
         parameters = sum(weight.numel() for weight in encoder.parameters())
         folder.update(parameters=parameters, corpus_size=corpus.size)

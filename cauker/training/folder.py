@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ BOOKKEEPING = (
 SCORING = ("score.data", "probe")
 RESULTS = ("metrics.csv", "checkpoints", "snapshots", "model", "scores")
 LONGEST_NAME = 150
+LOCK_WAIT_SECONDS = 3
+"""Time for a process that was just killed to let go."""
 
 
 def is_under(name: str, prefixes: Sequence[str]) -> bool:
@@ -110,20 +112,13 @@ class RunFolder:
             )
 
     def is_complete(self, config: Mapping[str, Any]) -> bool:
-        record = self.record()
-        has_scores = record.get("scored") or not config["score"]["enabled"]
-        return record.get("status") == "finished" and self.model.exists() and bool(has_scores)
+        last = self.scores / "final" / "summary.json" if config["score"]["enabled"] else self.model
+        return self.record().get("status") == "finished" and last.exists()
 
     @contextmanager
     def claim(self, config: Mapping[str, Any], origin: Mapping[str, Any]) -> Iterator[None]:
         """Be the folder's only writer, and record how the work in it ends."""
-        from filelock import FileLock, Timeout
-
-        try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=3)
-        except Timeout:
-            raise InputError(f"another process is running in {self.path}") from None
-        with lock:
+        with self._lock():
             self.check(config)
             self.update(**origin, status="running", error=None)
             write_text(self.config, yaml.safe_dump(dict(config), sort_keys=False))
@@ -139,6 +134,20 @@ class RunFolder:
                 self.update(status="interrupted")
                 raise
             self.update(status="finished")
+
+    def note_failure(self, error: Exception) -> None:
+        """Record a failure that the writer did not live to record."""
+        with suppress(InputError), self._lock():
+            if self.record().get("status") in ("running", "trained"):
+                self.update(status="failed", error=str(error))
+
+    def _lock(self) -> AbstractContextManager[Any]:
+        from filelock import FileLock, Timeout
+
+        try:
+            return FileLock(self.path / ".lock").acquire(timeout=LOCK_WAIT_SECONDS)
+        except Timeout:
+            raise InputError(f"another process is running in {self.path}") from None
 
 
 def check_version(path: Path, version: int) -> None:

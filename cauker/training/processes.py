@@ -20,7 +20,7 @@ from typing import Any
 from cauker.errors import InputError
 from cauker.training.signals import HeldSignals
 
-PRELOAD = ["cauker.training.fit"]
+PRELOAD = ["cauker.training.fit", "cauker.training.scoring"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,9 +95,9 @@ def _run_once(work: Callable[[], None], ranks: int, signals: HeldSignals) -> int
     return signals.received or stopped_by
 
 
-def _death(code: int | None) -> ChildProcessError:
+def _death(code: int | None) -> InputError:
     hint = ", as happens when memory runs out" if code == -signal.SIGKILL else ""
-    return ChildProcessError(f"a training process died with exit code {code}{hint}")
+    return InputError(f"a training process died with exit code {code}{hint}")
 
 
 def _send(number: int, running: dict[Any, Any]) -> None:

@@ -46,9 +46,9 @@ def run(
     elif place.ranks == nodes == 1:
         try:
             run_ranks(work, devices)
-        except ChildProcessError as death:
-            folder.update(**origin, status="failed", error=str(death))
-            raise InputError(str(death)) from None
+        except Exception as error:
+            folder.note_failure(error)
+            raise
     else:
         raise InputError(
             f"trainer.devices={devices} and trainer.num_nodes={nodes} need {devices * nodes} "
@@ -66,17 +66,18 @@ def _run_rank(config: Mapping[str, Any], folder: RunFolder, origin: Mapping[str,
             fit(config, folder, place, None)
         return
     with folder.claim(config, origin), _logging(config, folder) as logger:
-        # Opened first, so that a wrong path shows before the training and not after it.
-        archive = build(config["score"]["data"]) if config["score"]["enabled"] else None
+        archive = None
+        if config["score"]["enabled"]:
+            from cauker.training import scoring
+
+            archive = scoring.prepare(config)
         if folder.model.exists():
             print(f"Resuming {folder.path}: its training is done", flush=True)
         else:
             fit(config, folder, place, logger)
         if archive is not None:
-            from cauker.training.scoring import score
-
             folder.update(status="trained")
-            score(config, folder, archive, logger)
+            scoring.score(config, folder, archive, logger)
     print(f"The model is in {folder.model}", flush=True)
 
 

@@ -11,12 +11,21 @@ from typing import Any
 from lightning.pytorch.loggers import Logger
 
 from cauker.evaluation import evaluate
+from cauker.evaluation.probe import Probe
 from cauker.evaluation.results import table
 from cauker.training.build import build
 from cauker.training.fit import choose_device
 from cauker.training.folder import RunFolder, by_step
+from cauker.training.plan import optional_count
 from cauker.training.processes import Place
 from cauker.training.supervisor import TRAINING_RECORD
+
+
+def prepare(config: Mapping[str, Any]) -> Any:
+    """Open the archive and check the settings, so that a mistake shows before the training."""
+    Probe.of(config["probe"])
+    optional_count("score.jobs", config["score"]["jobs"])
+    return build(config["score"]["data"])
 
 
 def score(
@@ -43,4 +52,3 @@ def score(
             accuracy = {"accuracy": summaries[stage]["mean_accuracy"]}
             logger.log_metrics(accuracy, step=training["steps"])
     print(table({"trained": summaries["final"], "untrained": summaries["untrained"]}), flush=True)
-    folder.update(scored=True)

@@ -9,11 +9,12 @@ batch_size: 64
 model:
   dropout: 0.0
 
-objective:
-  crop: 0.3
+# Stretched to the model's 512 points, as most real series are. It learns faster than length 512.
+generator:
+  length: 128
 
 optimizer:
   lr: 2.0e-3
 
 trainer:
-  max_steps: 1200
+  max_steps: 1500

@@ -1,0 +1,33 @@
+"""The contrastive objective, with mishaps and records ordered through the environment."""
+
+import os
+import signal
+from pathlib import Path
+
+import torch
+
+from cauker.models.contrastive import Contrastive
+
+
+class Scripted(Contrastive):
+    def __init__(self, *, seed, **settings):
+        super().__init__(seed=seed, **settings)
+        self.seed = str(seed)
+
+    def loss(self, series):
+        step, rank = self.global_step + 1, self.global_rank
+        if folder := os.environ.get("RECORD_INTO"):
+            torch.save(series.clone(), Path(folder, f"{step}-{rank}.pt"))
+        loss = super().loss(series)
+        mishap, _, at = os.environ.get("MISHAP", "").partition("@")
+        if at != str(step) or rank != self.trainer.world_size - 1:
+            return loss
+        if os.environ.get("MISHAP_SEED", self.seed) != self.seed:
+            return loss
+        if mishap == "nan":
+            return loss * torch.nan
+        if mishap == "nan_gradient":
+            loss.register_hook(lambda gradient: gradient * torch.nan)
+        else:
+            os.kill(os.getpid(), signal.Signals[mishap])
+        return loss
