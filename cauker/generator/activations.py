@@ -20,7 +20,7 @@ DRAWS = 2
 
 
 class Activation(ABC):
-    """Subclass it as a dataclass to add your own."""
+    """Subclass it to add your own."""
 
     @property
     def name(self) -> str:
@@ -87,13 +87,12 @@ class Power(Activation):
 class Function(Activation):
     """Any function from (n, length) to (n, length) that treats each row alone."""
 
-    function: Callable[[Tensor], Tensor] = field(repr=False)
     kind: str
-    fingerprint: list[str]
+    fingerprint: list[str] = field(repr=False)
     """Values at a few points, which tell two functions of one name apart in the settings."""
 
     def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
-        self.function = function
+        self._function = function
         self.kind = getattr(function, "__name__", type(function).__name__)
         points = torch.linspace(-3, 4, 8, dtype=torch.float32, device="cpu")[None]
         values = function(points)
@@ -106,7 +105,7 @@ class Function(Activation):
         return self.kind
 
     def apply(self, x: Tensor, draws: Tensor) -> None:
-        x.copy_(self.function(x))
+        x.copy_(self._function(x))
 
 
 def _sigmoid(x: Tensor) -> Tensor:

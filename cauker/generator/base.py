@@ -8,19 +8,28 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from cauker.errors import InputError
 from cauker.generator import keyed
-from cauker.generator.checks import flag, plain, whole
+from cauker.generator.checks import MAX_LENGTH, MAX_SEED, MAX_SERIES, MIN_LENGTH, flag, plain, whole
 
-MIN_LENGTH, MAX_LENGTH = 8, 16_384
-MAX_SERIES = 2**62
-CPU_CHUNK_VALUES = 2**24
-"""Working float32 values per chunk: enough to hide Python's overhead, few enough for the cache."""
+THREAD_CHUNK_VALUES = 2**23
+"""Working float32 values per thread: enough to hide Python's overhead, few enough for the cache."""
 CARD_CHUNK_VALUES = 2**27
 MAX_REDRAWS = 100
+
+# glibc unmaps freed memory until it has seen one large block freed. Faulting those pages in again
+# for every chunk would take a sixth of the time. This block is never touched, so it costs nothing.
+np.empty(31 * 2**20, np.uint8)
+
+
+def _chunk_values(device: torch.device) -> int:
+    if device.type != "cpu":
+        return CARD_CHUNK_VALUES
+    return THREAD_CHUNK_VALUES * min(max(2, torch.get_num_threads()), 8)
 
 
 class SeriesGenerator(nn.Module, ABC):
@@ -78,8 +87,10 @@ class SeriesGenerator(nn.Module, ABC):
 
     def _empty(self, size: int) -> Tensor:
         try:
+            if self._anchor.is_cpu:  # NumPy asks for huge pages, which are far cheaper to fill
+                return torch.from_numpy(np.empty((size, self.length), np.float32))
             return torch.empty(size, self.length, dtype=torch.float32, device=self.device)
-        except RuntimeError as error:
+        except (MemoryError, RuntimeError, ValueError) as error:
             raise InputError(
                 f"size={size:,} needs {size * self.length / 2**28:,.1f} GiB on {self.device}, "
                 "which is more than is free: draw it in several calls, with start="
@@ -91,9 +102,8 @@ class SeriesGenerator(nn.Module, ABC):
 
     def _chunks(self, seed: int, first: int, stop: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Groups `first` up to `stop`, a chunk at a time, with the keys that made them."""
-        seed, device = whole("seed", seed, 0, 2**128 - 1), self._working_device
-        budget = CPU_CHUNK_VALUES if device.type == "cpu" else CARD_CHUNK_VALUES
-        chunk = max(1, budget // self._working_values())
+        seed, device = whole("seed", seed, 0, MAX_SEED), self._working_device
+        chunk = max(1, _chunk_values(device) // self._working_values())
         for at in range(first, stop, chunk):
             with torch.inference_mode(), torch.autocast(device.type, enabled=False):
                 keys = keyed.group_keys(seed, at, min(at + chunk, stop), device)

@@ -10,8 +10,8 @@ from torch import Tensor
 from cauker.generator import keyed
 from cauker.generator.activations import DRAWS, activation_bank
 from cauker.generator.activations import RELEASED as RELEASED_ACTIVATIONS
-from cauker.generator.base import MAX_SERIES, SeriesGenerator
-from cauker.generator.checks import flag, number, whole
+from cauker.generator.base import SeriesGenerator
+from cauker.generator.checks import MAX_SERIES, flag, number, whole
 from cauker.generator.graph import Graphs, Wiring, ordered_wiring
 from cauker.generator.means import RELEASED as RELEASED_MEANS
 from cauker.generator.means import Mean

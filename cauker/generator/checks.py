@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import fields, is_dataclass
 from numbers import Real
 from typing import Any
 
 from cauker.errors import InputError
+
+MIN_LENGTH, MAX_LENGTH = 8, 16_384
+MAX_SERIES = 10**18
+MAX_SEED = 2**128 - 1
 
 Interval = tuple[float, float]
 
@@ -57,12 +60,14 @@ def whole_interval(name: str, value: Any, least: int, most: int) -> tuple[int, i
 
 
 def plain(value: Any) -> Any:
-    """`value` as JSON. An entry of a bank becomes its class name and fields."""
-    if is_dataclass(value):
-        shown = {item.name: plain(getattr(value, item.name)) for item in fields(value) if item.repr}
-        return {"name": type(value).__name__, **shown}
+    """`value` as JSON. An entry of a bank becomes its class name and public attributes."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if hasattr(value, "tolist"):
+        return value.tolist()
     if isinstance(value, Mapping):
-        return {name: plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
+        return {name: plain(item) for name, item in value.items() if not name.startswith("_")}
+    if isinstance(value, Iterable):
         return [plain(item) for item in value]
-    return value
+    name = getattr(value, "__name__", type(value).__name__)
+    return {"name": name, **plain(getattr(value, "__dict__", {}))}

@@ -24,9 +24,8 @@ class GPyTorch:
     gpytorch's constructors ignore such values, so this is the way to give them in YAML.
     """
 
-    kernel: Any = field(repr=False)
     kind: str
-    fingerprint: list[str]
+    fingerprint: list[str] = field(repr=False)
     """Covariances at a few points, which tell two kernels of one kind apart in the settings."""
 
     def __init__(self, kernel: Any, **parameters: Any) -> None:
@@ -36,12 +35,12 @@ class GPyTorch:
             raise InputError(
                 f"kernels: {kernel!r} is neither from cauker.generator.kernels nor from gpytorch"
             )
-        self.kernel = copy.deepcopy(kernel).to("cpu", torch.float64)
+        self._kernel = copy.deepcopy(kernel).to("cpu", torch.float64)
         self.kind = type(kernel).__name__
         try:
             for name, value in parameters.items():
                 exact = torch.tensor(value, dtype=torch.float64, device="cpu")
-                self.kernel.initialize(**{name: exact})
+                self._kernel.initialize(**{name: exact})
             points = torch.tensor([0.0, 0.013, 0.37, 1.0], dtype=torch.float64, device="cpu")
             values = self._between(points, points)
         except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
@@ -50,7 +49,7 @@ class GPyTorch:
 
     @torch.no_grad()
     def _between(self, rows: Tensor, columns: Tensor) -> Tensor:
-        values = self.kernel(rows[:, None], columns[:, None]).to_dense()
+        values = self._kernel(rows[:, None], columns[:, None]).to_dense()
         if values.shape != (len(rows), len(columns)):
             raise ValueError(f"it must give one value per pair of times, not {tuple(values.shape)}")
         return values

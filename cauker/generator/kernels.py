@@ -14,7 +14,7 @@ PERIODS = (24, 48, 96, 168, 336, 672, 7, 14, 30, 60, 365, 730, 4, 26, 52, 4, 6, 
 
 
 class Stationary(ABC):
-    """A kernel that depends on distance alone. Subclass it as a dataclass to add your own."""
+    """A kernel that depends on distance alone. Subclass it to add your own."""
 
     @abstractmethod
     def lags(self, distance: Tensor) -> Tensor:

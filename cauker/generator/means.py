@@ -10,16 +10,33 @@ from torch import Tensor
 
 from cauker.errors import InputError
 from cauker.generator import keyed
-from cauker.generator.checks import Interval, entries, interval, whole_interval
+from cauker.generator.checks import (
+    MAX_LENGTH,
+    MAX_SEED,
+    MAX_SERIES,
+    MIN_LENGTH,
+    Interval,
+    entries,
+    interval,
+    whole,
+    whole_interval,
+)
 from cauker.generator.ragged import sort_by_label
 
 
 class Mean(ABC):
-    """Subclass it as a dataclass to add your own."""
+    """Subclass it to add your own."""
 
     @abstractmethod
     def draw(self, keys: Tensor, grid: Tensor) -> Tensor:
         """One curve per key on the (length,) `grid`, as (n, length) float32."""
+
+    def sample(self, size: int, *, seed: int, length: int = 512) -> Tensor:
+        """Curves of this mean alone, as (size, length) float32 on the CPU."""
+        size, seed = whole("size", size, 0, MAX_SERIES), whole("seed", seed, 0, MAX_SEED)
+        length, cpu = whole("length", length, MIN_LENGTH, MAX_LENGTH), torch.device("cpu")
+        grid = torch.linspace(0, 1, length, dtype=torch.float32, device=cpu)
+        return self.draw(keyed.group_keys(seed, 0, size, cpu), grid).contiguous()
 
 
 @dataclass
@@ -109,14 +126,17 @@ def draw_means(
     kinds = keyed.below(keyed.uniform(for_kinds, count), len(bank))
     order, places, edges = sort_by_label(kinds.flatten(), len(bank))
     curve_keys = keyed.split(for_curves, count).flatten()[order].split(edges.diff().tolist())
-    curves = torch.cat([mean.draw(own, grid) for mean, own in zip(bank, curve_keys, strict=True)])
+    drawn = [mean.draw(own, grid) for mean, own in zip(bank, curve_keys, strict=True)]
+    curves = torch.cat([*drawn, torch.zeros_like(grid)[None], torch.ones_like(grid)[None]])
+    del drawn
 
     places = places.view(-1, count)
-    products = (keyed.uniform(for_joins, count) < product_share).float()
+    products = keyed.uniform(for_joins, count) < product_share
     total = curves.index_select(0, places[:, 0])
     for step in range(1, count):
-        curve, product = curves.index_select(0, places[:, step]), products[:, step, None]
-        # Masks of 0 and 1 are exact, and several times faster than torch.where on a CPU.
-        both = (total * product).mul_(curve)
-        total.add_(curve).mul_(1 - product).add_(both)
+        # Each step multiplies and adds: by the curve and 0, or by 1 and the curve.
+        factor = torch.where(products[:, step], places[:, step], len(curves) - 1)
+        term = torch.where(products[:, step], len(curves) - 2, places[:, step])
+        total *= curves.index_select(0, factor)
+        total += curves.index_select(0, term)
     return total

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from cauker.errors import InputError
 from cauker.generator import dense, keyed, toeplitz
-from cauker.generator.checks import entries, flag, number, whole
+from cauker.generator.checks import entries, flag, number, plain, whole
 from cauker.generator.gpytorch_kernel import GPyTorch
 from cauker.generator.kernel_bank import Compositions, Kernel, KernelBank
 from cauker.generator.kernels import Linear, named_bank
@@ -77,7 +77,7 @@ class Roots:
         self._banks = {torch.device("cpu"): KernelBank.of(self.kernels, length)}
 
     def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return plain(vars(self))
 
     @property
     def working_values(self) -> int:

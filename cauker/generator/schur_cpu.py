@@ -78,13 +78,16 @@ def _sweep(state: np.ndarray, steps: np.ndarray, first: int, stop: int) -> None:
 
 
 @_compiled
-def _factorise(state: np.ndarray, noise: np.ndarray, steps: np.ndarray) -> None:
-    """Turn correlations, held as u, into factor @ noise, held as x. A failed lane ends in NaN."""
-    length, tiny = len(noise), broadcast(NEGLIGIBLE)
-    for j in range(length):
-        u = load(state, 3 * j)
-        _store(state, j, (u, u, u * load(noise, 0)))
-    pivot = broadcast(1.0)
+def _factorise(state: np.ndarray, noise: np.ndarray, steps: np.ndarray, jitter: float) -> None:
+    """Turn lags, held as u, into factor @ noise, held as x. A failed lane ends in NaN."""
+    length, tiny, pivot = len(noise), broadcast(NEGLIGIBLE), broadcast(1.0)
+    variance = load(state, 0)
+    scale = pivot / (variance * broadcast(1 + jitter))
+    w = square_root(variance) * load(noise, 0)
+    store(state, 2, w)
+    for j in range(1, length):
+        u = (load(state, 3 * j) * scale + tiny) - tiny
+        _store(state, j, (u, u, u * w))
     for first in range(1, length, STEPS):
         # Each of the next positions passes through the steps known so far, and yields one more.
         for j in range(first, min(first + STEPS, length)):
@@ -96,7 +99,7 @@ def _factorise(state: np.ndarray, noise: np.ndarray, steps: np.ndarray) -> None:
             a = tiny - (v + tiny)
             shrunk = (pivot - a) * (pivot + a)
             pivot = shrunk / pivot
-            w = square_root(pivot) * load(noise, j)
+            w = square_root(pivot * variance) * load(noise, j)
             _store(steps, j - first, (a, a / shrunk, w, u))
             store(state, 3 * j + 2, x + w)
         _sweep(state, steps, first + STEPS, length)
@@ -118,7 +121,10 @@ def _compose(parts: Any, row: int, lags: np.ndarray) -> None:
 
 @_compiled
 def _all_equal(values: np.ndarray, value: float) -> bool:
-    return values[0] == value and (values == value).all()
+    matched = 0
+    while matched < len(values) and values[matched] == value:
+        matched += 1
+    return matched == len(values)
 
 
 @_compiled
@@ -134,9 +140,9 @@ def _draw_rows(
 ) -> None:
     length = noise.shape[1]
     state, lane_noise, steps = _aligned(3 * length), _aligned(length), _aligned(4 * STEPS)
-    lags, rows, deviations = np.empty(length), np.empty(LANES, np.int64), np.empty(LANES)
-    filled = 0
+    waiting, rows, filled = np.empty((LANES, length)), np.empty(LANES, np.int64), 0
     for row in range(first, stop):
+        lags = waiting[filled]
         _compose(parts, row, lags)
         deviation = np.sqrt(lags[0])
         if _all_equal(lags[1:], lags[0]):
@@ -145,19 +151,20 @@ def _draw_rows(
             for j in range(length):
                 paths[row, j] = deviation * noise[row, j]
         else:
-            scale = 1 / (lags[0] * (1 + jitter))
-            for j in range(length):
-                state[3 * j, filled] = (lags[j] * scale + NEGLIGIBLE) - NEGLIGIBLE
-                lane_noise[j, filled] = noise[row, j]
-            state[0, filled] = 1.0
-            rows[filled], deviations[filled] = row, deviation
+            rows[filled] = row
             filled += 1
         if filled == LANES or (filled and row == stop - 1):
-            _factorise(state, lane_noise, steps)
-            for lane in range(filled):
-                path, deviation = paths[rows[lane]], deviations[lane]
-                for j in range(length):
-                    path[j] = deviation * state[3 * j + 2, lane]
+            for spare in range(filled, LANES):  # idle lanes repeat the first
+                rows[spare] = rows[0]
+                _compose(parts, rows[0], waiting[spare])
+            for j in range(length):
+                for lane in range(LANES):
+                    state[3 * j, lane] = waiting[lane, j]
+                    lane_noise[j, lane] = noise[rows[lane], j]
+            _factorise(state, lane_noise, steps, jitter)
+            for j in range(length):
+                for lane in range(LANES):
+                    paths[rows[lane], j] = state[3 * j + 2, lane]
             filled = 0
 
 

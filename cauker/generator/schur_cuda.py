@@ -5,6 +5,10 @@ separate values, so shifting u by one position renames registers and moves one v
 The cost is that finished positions are still computed, as zeros: twice the CPU's arithmetic.
 """
 
+# Triton compiles a subset of Python: it has no starred tuples, and reads annotations as its own.
+# ruff: noqa: RUF005
+# mypy: ignore-errors
+
 import torch
 import triton
 import triton.language as tl
@@ -15,14 +19,7 @@ LONGEST_RUN = 16
 
 
 @triton.jit
-def schur_kernel(
-    correlations: tl.tensor,
-    noise: tl.tensor,
-    paths: tl.tensor,
-    length: tl.int32,
-    THREADS: tl.constexpr,
-    RUN: tl.constexpr,
-):  # type: ignore[no-untyped-def]
+def schur_kernel(correlations, noise, paths, length, THREADS: tl.constexpr, RUN: tl.constexpr):
     row = tl.program_id(0).to(tl.int64) * length
     thread = tl.arange(0, THREADS)
     zero = tl.full((THREADS,), 0, tl.float64)
