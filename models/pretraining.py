@@ -74,9 +74,15 @@ class Pretraining(LightningModule):
         """Override freely: the schedule scales every group's rate in proportion."""
         return self.optimization.optimizers(self)
 
-    def on_fit_start(self) -> None:
+    def on_train_start(self) -> None:
         if self.device.type == "cpu":
             keep_freed_memory()
+        if self.trainer.world_size > 1:
+            # DDP regroups its buckets after the first backward pass. Were that a real step, a
+            # resumed run would sum one gradient in another order.
+            totals = [weight.sum() for weight in self.parameters() if weight.requires_grad]
+            self.manual_backward(torch.stack(totals).sum())
+            self.zero_grad()
 
     def training_step(self, batch: Tensor | Sequence[Tensor]) -> Tensor:
         parts = [batch] if isinstance(batch, Tensor) else batch

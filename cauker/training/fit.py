@@ -125,9 +125,7 @@ def _trainer(
     strategy: Any = "auto"
     environment: Any = environments.LightningEnvironment()
     if place.ranks > 1:
-        # Looking for unused parameters also stops DDP from regrouping its buckets after the first
-        # step, which would make a resumed run sum its gradients in another order.
-        strategy = DDPStrategy(find_unused_parameters=True)
+        strategy = DDPStrategy()
         environment = environments.TorchElasticEnvironment()
         if place.by_slurm:
             environment = environments.SLURMEnvironment(auto_requeue=False)
@@ -155,5 +153,10 @@ def _quiet_lightning() -> None:
     """Drop its banners, and its advice on matters that are settled here."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    for advice in (".*LeafSpec", "GPU available but not used", "The `srun` command is available"):
-        warnings.filterwarnings("ignore", advice)
+    for advice in (
+        "LeafSpec",
+        "all_gather is deprecated",
+        "GPU available but not",
+        "`srun` command",
+    ):
+        warnings.filterwarnings("ignore", f".*{advice}")

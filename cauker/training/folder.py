@@ -40,13 +40,14 @@ def is_under(name: str, prefixes: Sequence[str]) -> bool:
 
 def cell_name(overrides: Sequence[str]) -> str:
     """The folder of a sweep's cell. Unlike Hydra's job number, it stays when the sweep grows."""
-    settings = [text.lstrip("+") for text in overrides]
-    exact = ",".join(
-        sorted(text for text in settings if not is_under(text.split("=")[0], BOOKKEEPING))
-    )
-    name = re.sub(r"[^\w.,=-]+", "_", exact, flags=re.ASCII)[:LONGEST_NAME]
-    if name != exact:
-        name += "-" + hashlib.sha256(exact.encode()).hexdigest()[:8]
+    pairs = [text.lstrip("+").partition("=")[::2] for text in overrides]
+    pairs = sorted(pair for pair in pairs if not is_under(pair[0], BOOKKEEPING))
+    # No "=" or ",": the path must pass through Hydra again, as in checkpoint=PATH.
+    exact = [f"{setting}-{value}" for setting, value in pairs]
+    name = "+".join(re.sub(r"[^\w.-]+", "_", text, flags=re.ASCII) for text in exact)
+    name = name[:LONGEST_NAME]
+    if pairs and name.split("+") != exact:
+        name += "+" + hashlib.sha256(repr(pairs).encode()).hexdigest()[:8]
     return name or "run"
 
 

@@ -20,7 +20,7 @@ from typing import Any
 from cauker.errors import InputError
 from cauker.training.signals import HeldSignals
 
-PRELOAD = ["cauker.training.fit", "cauker.training.scoring"]
+PRELOAD = ["cauker.training.scoring", "cauker.generator", "numba", "torch._dynamo"]
 
 
 @dataclass(frozen=True, kw_only=True)

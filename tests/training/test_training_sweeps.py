@@ -136,7 +136,7 @@ def test_offline_wandb_makes_one_run_a_cell_and_goes_on_with_it(train, tmp_path,
 
 
 def test_cell_names_are_stable_distinct_and_one_level_deep():
-    assert cell_name(["seed=1", "out=a/b", "+data=x", "logger=wandb"]) == "data=x,seed=1"
+    assert cell_name(["seed=1", "out=a/b", "+data=x", "logger=wandb"]) == "data-x+seed-1"
     awkward = ["data.path=../a/b", "data.path=../a_b", "data.path=.._a_b", "x=" + "y" * 999]
     names = {cell_name([text]) for text in awkward}
     assert len(names) == 4 and all("/" not in name and len(name) < 255 for name in names)
