@@ -6,7 +6,6 @@ the end of a buffer, which would make a series depend on its place in the batch.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -14,12 +13,13 @@ from torch import Tensor
 
 from cauker.errors import InputError
 from cauker.generator.checks import Interval, entries, interval
+from cauker.generator.entry import Entry
 from cauker.generator.keyed import between
 
 DRAWS = 2
 
 
-class Activation(ABC):
+class Activation(Entry, ABC):
     """Subclass it to add your own."""
 
     @property
@@ -31,37 +31,27 @@ class Activation(ABC):
         """Change `x`, (n, length), in place. `draws` is (n, 2), uniform on [0, 1)."""
 
 
-@dataclass(kw_only=True)
 class Linear(Activation):
-    slope: Interval = (0.5, 2)
-    intercept: Interval = (-1, 1)
-
-    def __post_init__(self) -> None:
-        self.slope = interval("Linear.slope", self.slope)
-        self.intercept = interval("Linear.intercept", self.intercept)
+    def __init__(self, *, slope: Interval = (0.5, 2), intercept: Interval = (-1, 1)) -> None:
+        self.slope = interval("Linear.slope", slope)
+        self.intercept = interval("Linear.intercept", intercept)
 
     def apply(self, x: Tensor, draws: Tensor) -> None:
         x.mul_(between(draws[:, :1], self.slope)).add_(between(draws[:, 1:], self.intercept))
 
 
-@dataclass(kw_only=True)
 class LeakyRelu(Activation):
-    slope: Interval = (0.01, 0.3)
-
-    def __post_init__(self) -> None:
-        self.slope = interval("LeakyRelu.slope", self.slope)
+    def __init__(self, *, slope: Interval = (0.01, 0.3)) -> None:
+        self.slope = interval("LeakyRelu.slope", slope)
 
     def apply(self, x: Tensor, draws: Tensor) -> None:
         negative = x.clamp(max=0).mul_(between(draws[:, :1], self.slope))
         x.relu_().add_(negative)
 
 
-@dataclass(kw_only=True)
 class Modulo(Activation):
-    divisor: Interval = (1, 5)
-
-    def __post_init__(self) -> None:
-        self.divisor = interval("Modulo.divisor", self.divisor, above=0)
+    def __init__(self, *, divisor: Interval = (1, 5)) -> None:
+        self.divisor = interval("Modulo.divisor", divisor, above=0)
 
     def apply(self, x: Tensor, draws: Tensor) -> None:
         divisor = between(draws[:, :1], self.divisor)
@@ -69,27 +59,19 @@ class Modulo(Activation):
         x.sub_(x.floor()).mul_(divisor)
 
 
-@dataclass(kw_only=True)
 class Power(Activation):
     """sign(x) |x|^exponent."""
 
-    exponent: Interval = (0.5, 3)
-
-    def __post_init__(self) -> None:
-        self.exponent = interval("Power.exponent", self.exponent, above=0)
+    def __init__(self, *, exponent: Interval = (0.5, 3)) -> None:
+        self.exponent = interval("Power.exponent", exponent, above=0)
 
     def apply(self, x: Tensor, draws: Tensor) -> None:
         size = x.abs().log_().mul_(between(draws[:, :1], self.exponent)).exp_()
         torch.copysign(size, x, out=x)
 
 
-@dataclass(init=False)
 class Function(Activation):
     """Any function from (n, length) to (n, length) that treats each row alone."""
-
-    kind: str
-    fingerprint: list[str] = field(repr=False)
-    """Values at a few points, which tell two functions of one name apart in the settings."""
 
     def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
         self._function = function
@@ -98,7 +80,8 @@ class Function(Activation):
         values = function(points)
         if not isinstance(values, Tensor) or values.shape != points.shape:
             raise InputError(f"activations: {self.kind} must return a tensor of its input's shape")
-        self.fingerprint = [f"{value:.4g}" for value in values[0].tolist()]
+        # These values tell two functions of one name apart in the settings.
+        self.fingerprint = " ".join(f"{value:.4g}" for value in values[0].tolist())
 
     @property
     def name(self) -> str:
@@ -139,11 +122,11 @@ IN_PLACE: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-@dataclass
 class Fixed(Activation):
     """One of the named activations that have no range."""
 
-    kind: str
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
 
     @property
     def name(self) -> str:

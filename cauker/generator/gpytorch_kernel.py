@@ -6,27 +6,22 @@ a length scale. That costs one evaluation of the whole matrix when the generator
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from cauker.errors import InputError
+from cauker.generator.entry import Entry
 
 BAND_VALUES = 2**20
 
 
-@dataclass(init=False)
-class GPyTorch:
+class GPyTorch(Entry):
     """A float64 copy of `kernel`, with `parameters` such as lengthscale=0.1 set on it.
 
     gpytorch's constructors ignore such values, so this is the way to give them in YAML.
     """
-
-    kind: str
-    fingerprint: list[str] = field(repr=False)
-    """Covariances at a few points, which tell two kernels of one kind apart in the settings."""
 
     def __init__(self, kernel: Any, **parameters: Any) -> None:
         import gpytorch  # takes a second, which only its users pay
@@ -45,7 +40,8 @@ class GPyTorch:
             values = self._between(points, points)
         except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(f"kernels: {self.kind} cannot be used: {error}") from error
-        self.fingerprint = [f"{value:.6g}" for value in values.flatten().tolist()]
+        # These covariances tell two kernels of one kind apart in the settings.
+        self.fingerprint = " ".join(f"{value:.6g}" for value in values.flatten().tolist())
 
     @torch.no_grad()
     def _between(self, rows: Tensor, columns: Tensor) -> Tensor:

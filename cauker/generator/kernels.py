@@ -2,18 +2,18 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from cauker.errors import InputError
 from cauker.generator.checks import number
+from cauker.generator.entry import Entry
 
 PERIODS = (24, 48, 96, 168, 336, 672, 7, 14, 30, 60, 365, 730, 4, 26, 52, 4, 6, 12, 4, 40, 10)
 
 
-class Stationary(ABC):
+class Stationary(Entry, ABC):
     """A kernel that depends on distance alone. Subclass it to add your own."""
 
     @abstractmethod
@@ -21,55 +21,42 @@ class Stationary(ABC):
         """The covariance at each `distance`: the grid itself, (length,) float64."""
 
 
-@dataclass(kw_only=True)
 class Periodic(Stationary):
-    period: float
-    """In steps: on the grid it is period / length."""
-    length_scale: float = 1.0
+    """`period` is in steps: on the grid it is period / length."""
 
-    def __post_init__(self) -> None:
-        self.period = number("Periodic.period", self.period, above=0)
-        self.length_scale = number("Periodic.length_scale", self.length_scale, above=0)
+    def __init__(self, *, period: float, length_scale: float = 1.0) -> None:
+        self.period = number("Periodic.period", period, above=0)
+        self.length_scale = number("Periodic.length_scale", length_scale, above=0)
 
     def lags(self, distance: Tensor) -> Tensor:
         sine = torch.sin(math.pi * distance * len(distance) / self.period)
         return torch.exp(-2 * (sine / self.length_scale) ** 2)
 
 
-@dataclass(kw_only=True)
 class RBF(Stationary):
-    length_scale: float
-
-    def __post_init__(self) -> None:
-        self.length_scale = number("RBF.length_scale", self.length_scale, above=0)
+    def __init__(self, *, length_scale: float) -> None:
+        self.length_scale = number("RBF.length_scale", length_scale, above=0)
 
     def lags(self, distance: Tensor) -> Tensor:
         return torch.exp(-((distance / self.length_scale) ** 2) / 2)
 
 
-@dataclass(kw_only=True)
 class RationalQuadratic(Stationary):
-    alpha: float
-    length_scale: float = 1.0
-
-    def __post_init__(self) -> None:
-        self.alpha = number("RationalQuadratic.alpha", self.alpha, above=0)
-        self.length_scale = number("RationalQuadratic.length_scale", self.length_scale, above=0)
+    def __init__(self, *, alpha: float, length_scale: float = 1.0) -> None:
+        self.alpha = number("RationalQuadratic.alpha", alpha, above=0)
+        self.length_scale = number("RationalQuadratic.length_scale", length_scale, above=0)
 
     def lags(self, distance: Tensor) -> Tensor:
         squared = (distance / self.length_scale) ** 2
         return torch.exp(-self.alpha * torch.log1p(squared / (2 * self.alpha)))
 
 
-@dataclass(kw_only=True)
 class Matern(Stationary):
-    nu: float
-    length_scale: float
-
-    def __post_init__(self) -> None:
-        if self.nu not in (0.5, 1.5, 2.5):
-            raise InputError(f"Matern.nu must be 0.5, 1.5 or 2.5, not {self.nu!r}")
-        self.length_scale = number("Matern.length_scale", self.length_scale, above=0)
+    def __init__(self, *, nu: float, length_scale: float) -> None:
+        if nu not in (0.5, 1.5, 2.5):
+            raise InputError(f"Matern.nu must be 0.5, 1.5 or 2.5, not {nu!r}")
+        self.nu = float(nu)
+        self.length_scale = number("Matern.length_scale", length_scale, above=0)
 
     def lags(self, distance: Tensor) -> Tensor:
         scaled = math.sqrt(2 * self.nu) * distance / self.length_scale
@@ -77,36 +64,27 @@ class Matern(Stationary):
         return polynomial * torch.exp(-scaled)
 
 
-@dataclass(kw_only=True)
 class White(Stationary):
-    variance: float = 1.0
-
-    def __post_init__(self) -> None:
-        self.variance = number("White.variance", self.variance, above=0)
+    def __init__(self, *, variance: float = 1.0) -> None:
+        self.variance = number("White.variance", variance, above=0)
 
     def lags(self, distance: Tensor) -> Tensor:
         return (distance == 0).double() * self.variance
 
 
-@dataclass(kw_only=True)
 class Constant(Stationary):
-    variance: float = 1.0
-
-    def __post_init__(self) -> None:
-        self.variance = number("Constant.variance", self.variance, above=0)
+    def __init__(self, *, variance: float = 1.0) -> None:
+        self.variance = number("Constant.variance", variance, above=0)
 
     def lags(self, distance: Tensor) -> Tensor:
         return torch.full_like(distance, self.variance)
 
 
-@dataclass(kw_only=True)
-class Linear:
+class Linear(Entry):
     """offset^2 + t t'."""
 
-    offset: float = 0.0
-
-    def __post_init__(self) -> None:
-        self.offset = number("Linear.offset", self.offset, least=0)
+    def __init__(self, *, offset: float = 0.0) -> None:
+        self.offset = number("Linear.offset", offset, least=0)
 
 
 def named_bank(name: str, length: int = 512) -> list[Stationary | Linear]:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -21,10 +20,11 @@ from cauker.generator.checks import (
     whole,
     whole_interval,
 )
+from cauker.generator.entry import Entry
 from cauker.generator.ragged import sort_by_label
 
 
-class Mean(ABC):
+class Mean(Entry, ABC):
     """Subclass it to add your own."""
 
     @abstractmethod
@@ -39,22 +39,17 @@ class Mean(ABC):
         return self.draw(keyed.group_keys(seed, 0, size, cpu), grid).contiguous()
 
 
-@dataclass
 class Zero(Mean):
     def draw(self, keys: Tensor, grid: Tensor) -> Tensor:
         return grid.new_zeros(len(grid)).expand(len(keys), -1)
 
 
-@dataclass(kw_only=True)
 class Linear(Mean):
     """slope * t + intercept."""
 
-    slope: Interval = (-1, 1)
-    intercept: Interval = (-1, 1)
-
-    def __post_init__(self) -> None:
-        self.slope = interval("Linear.slope", self.slope)
-        self.intercept = interval("Linear.intercept", self.intercept)
+    def __init__(self, *, slope: Interval = (-1, 1), intercept: Interval = (-1, 1)) -> None:
+        self.slope = interval("Linear.slope", slope)
+        self.intercept = interval("Linear.intercept", intercept)
 
     def draw(self, keys: Tensor, grid: Tensor) -> Tensor:
         slope, intercept = keyed.uniform(keys, 2).split(1, 1)
@@ -62,16 +57,12 @@ class Linear(Mean):
         return line.add_(keyed.between(intercept, self.intercept))
 
 
-@dataclass(kw_only=True)
 class Exponential(Mean):
     """scale * exp(rate * t)."""
 
-    scale: Interval = (0.5, 1.5)
-    rate: Interval = (0.5, 1.5)
-
-    def __post_init__(self) -> None:
-        self.scale = interval("Exponential.scale", self.scale)
-        self.rate = interval("Exponential.rate", self.rate)
+    def __init__(self, *, scale: Interval = (0.5, 1.5), rate: Interval = (0.5, 1.5)) -> None:
+        self.scale = interval("Exponential.scale", scale)
+        self.rate = interval("Exponential.rate", rate)
 
     def draw(self, keys: Tensor, grid: Tensor) -> Tensor:
         scale, rate = keyed.uniform(keys, 2).split(1, 1)
@@ -79,16 +70,12 @@ class Exponential(Mean):
         return growth.mul_(keyed.between(scale, self.scale))
 
 
-@dataclass(kw_only=True)
 class Spikes(Mean):
     """Zero except at `count` uniform positions, each of which adds a `height`."""
 
-    count: tuple[int, int] = (1, 5)
-    height: Interval = (-5, 5)
-
-    def __post_init__(self) -> None:
-        self.count = whole_interval("Spikes.count", self.count, 0, 256)
-        self.height = interval("Spikes.height", self.height)
+    def __init__(self, *, count: tuple[int, int] = (1, 5), height: Interval = (-5, 5)) -> None:
+        self.count = whole_interval("Spikes.count", count, 0, 256)
+        self.height = interval("Spikes.height", height)
 
     def draw(self, keys: Tensor, grid: Tensor) -> Tensor:
         fewest, most = self.count

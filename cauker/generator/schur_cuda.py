@@ -47,9 +47,9 @@ def schur_kernel(correlations, noise, paths, length, THREADS: tl.constexpr, RUN:
             earlier = tl.where(thread == 0, zero, earlier)
             next_u, next_v, next_x = (), (), ()
             for i in tl.static_range(RUN):
-                next_x = next_x + (x[i] + w * u[i],)
-                next_v = next_v + (v[i] + a * earlier,)
-                next_u = next_u + (earlier + b * next_v[i],)
+                next_x = next_x + (tl.fma(w, u[i], x[i]),)
+                next_v = next_v + (tl.fma(a, earlier, v[i]),)
+                next_u = next_u + (tl.fma(b, next_v[i], earlier),)
                 earlier = u[i]
             u, v, x = next_u, next_v, next_x
 
@@ -65,6 +65,10 @@ def layout(length: int) -> tuple[int, int]:
     return padded // run, run
 
 
+def launch_options(threads: int) -> dict[str, int | bool]:
+    return {"num_warps": threads // WARP, "enable_fp_fusion": True}
+
+
 def factor_times_noise(correlations: Tensor, noise: Tensor) -> Tensor:
     """As `dense.toeplitz_factor_times_noise`."""
     rows, length = noise.shape
@@ -72,6 +76,6 @@ def factor_times_noise(correlations: Tensor, noise: Tensor) -> Tensor:
     threads, run = layout(length)
     with torch.cuda.device_of(noise):
         schur_kernel[(rows,)](
-            correlations, noise, paths, length, threads, run, num_warps=threads // WARP
+            correlations, noise, paths, length, threads, run, **launch_options(threads)
         )
     return paths

@@ -1,0 +1,31 @@
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PRESETS = sorted(path.stem for path in (ROOT / "configs/generator").glob("*.yaml"))
+
+
+@pytest.fixture(scope="session")
+def peers():
+    """The scikit-learn loops of the benchmark, which share no code with the package."""
+    return SimpleNamespace(**runpy.run_path(str(ROOT / "scripts/benchmark/generator_peers.py")))
+
+
+@pytest.fixture(scope="session")
+def preset():
+    from hydra.utils import instantiate
+    from omegaconf import OmegaConf
+
+    def build(name, **overrides):
+        config = OmegaConf.load(ROOT / f"configs/generator/{name}.yaml")
+        return instantiate(OmegaConf.merge(config, overrides))
+
+    return build
+
+
+@pytest.fixture(params=PRESETS)
+def preset_name(request):
+    return request.param
