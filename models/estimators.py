@@ -46,7 +46,7 @@ class _Embedding(BaseEstimator):
         self,
         encoder: EncoderSource = DEFAULT_ENCODER,
         *,
-        probe: str = DEFAULT_PROBE,
+        probe: str | dict[str, Any] = DEFAULT_PROBE,
         readout: dict[str, Any] | None = None,
         device: str = "auto",
         random_state: Seed = PAPER_SEED,
@@ -130,7 +130,7 @@ class CauKerTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Embe
     Parameters
     ----------
     encoder : anything that `load` opens, or an `Encoder`
-    probe : the name of a probe, which sets the read-out and how unequal lengths are handled
+    probe : a probe's name or settings: the read-out, and how unequal lengths are handled
     readout : keywords for `Encoder.embed`, in place of the probe's
     device : "auto", "cpu", "cuda", ...
     random_state : seeds the padding of unequal series
@@ -166,7 +166,7 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
         self,
         encoder: EncoderSource = DEFAULT_ENCODER,
         *,
-        probe: str = DEFAULT_PROBE,
+        probe: str | dict[str, Any] = DEFAULT_PROBE,
         readout: dict[str, Any] | None = None,
         classifier: str | None = None,
         fine_tune_epochs: int = 0,

@@ -6,7 +6,8 @@ results.csv appears only when every dataset has been scored, so nobody averages 
 import csv
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -46,7 +47,8 @@ class Ledger:
         self.rows[row["dataset"]] = row | {"checksum": self.checksums[row["dataset"]]}
         self.seconds += seconds
         progress = {"format_version": FORMAT_VERSION, **self.identity, "seconds": self.seconds}
-        write_json(self.out / "progress.json", progress | {"results": list(self.rows.values())})
+        with self._usable():
+            write_json(self.out / "progress.json", progress | {"results": [*self.rows.values()]})
 
     def finish(self, details: Mapping[str, Any]) -> Summary:
         rows = [self.rows[name] for name in self.checksums]
@@ -65,8 +67,9 @@ class Ledger:
         writer = csv.DictWriter(text, COLUMNS, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         writer.writerows(row | {"dataset": _as_text(row["dataset"])} for row in rows)
-        write_text(self.out / "results.csv", text.getvalue())
-        write_json(self.out / "summary.json", summary)
+        with self._usable():
+            write_text(self.out / "results.csv", text.getvalue())
+            write_json(self.out / "summary.json", summary)
         (self.out / "progress.json").unlink(missing_ok=True)
         return summary
 
@@ -74,13 +77,14 @@ class Ledger:
         return self.checksums.get(row["dataset"]) == row["checksum"]
 
     def _read(self, name: str) -> Summary | None:
+        with self._usable():
+            try:
+                stored = (self.out / name).read_bytes()
+            except FileNotFoundError:
+                return None
         try:
-            content = json.loads((self.out / name).read_text(encoding="utf-8"))
-            version, _ = content["format_version"], (content["results"], content["seconds"])
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            raise InputError(f"out={self.out} cannot be used ({error.strerror})") from error
+            content = json.loads(stored)
+            version = content["format_version"]
         except (ValueError, KeyError, TypeError) as error:
             raise self._taken(f"a {name} that is damaged or from elsewhere") from error
         if version != FORMAT_VERSION:
@@ -88,6 +92,13 @@ class Ledger:
         if changed := [key for key, value in self.identity.items() if content.get(key) != value]:
             raise self._taken(f"an evaluation with another {' and '.join(changed)}")
         return content
+
+    @contextmanager
+    def _usable(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(f"out={self.out} cannot be used ({error.strerror})") from error
 
     def _taken(self, contents: str) -> InputError:
         return InputError(f"{self.out} holds {contents}. Choose another out=")

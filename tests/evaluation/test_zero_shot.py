@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -138,6 +139,9 @@ def test_finished_datasets_survive(tmp_path, encoder, monkeypatch, stop):
     def counted(entry, *rest):
         seen.append(entry.name)
         if len(seen) == 3:
+            deadline = time.monotonic() + 30
+            while not (settings["out"] / "progress.json").exists() and time.monotonic() < deadline:
+                time.sleep(0.01)
             raise stop("stopped")
         return score(entry, *rest)
 
@@ -184,6 +188,8 @@ def test_another_run_is_never_overwritten(tmp_path, encoder):
     (tmp_path / "out" / "summary.json").unlink()
     with pytest.raises(InputError, match=r"results\.csv from elsewhere"):
         evaluate(**same)
+    with pytest.raises(InputError, match="cannot be used"):
+        evaluate(**same | {"out": tmp_path / "out" / "results.csv"})
 
 
 def test_a_name_stays_text_in_a_spreadsheet(tmp_path):

@@ -15,6 +15,7 @@ from cauker.data.labelled import open_archive
 from cauker.errors import InputError
 from cauker.evaluation import evaluate
 from cauker.models import CauKerClassifier, CauKerTransformer, Mantis, Moment
+from cauker.models.weights import PRETRAINED
 
 SMALL = {"length": 64, "width": 32, "depth": 1, "heads": 2, "head_size": 8, "mlp": 32}
 ENCODER = Mantis.seeded(0, **SMALL).eval()
@@ -42,6 +43,13 @@ def folder(tmp_path_factory):
 @parametrize_with_checks([CauKerClassifier(probe="ridge"), CauKerTransformer(probe="ridge")])
 def test_scikit_learns_checks(estimator, check, folder):
     check(clone(estimator).set_params(encoder=folder))
+
+
+@pytest.mark.skipif(not (PRETRAINED / "config.json").exists(), reason="needs the shipped weights")
+def test_the_defaults_classify_real_data():
+    for data in open_archive(datasets=["GunPoint", "BasicMotions"]):
+        model = CauKerClassifier().fit(data.train, data.train_labels)
+        assert model.score(data.test, data.test_labels) > 0.9
 
 
 def test_every_form_of_x_gives_the_encoders_embeddings():
