@@ -121,6 +121,11 @@ def test_a_bad_file_is_refused_with_its_name_and_the_cause(tmp_path, name, conte
     assert str(tmp_path / name) in str(refusal.value)
 
 
+def test_an_accent_is_one_letter_however_it_is_stored(tmp_path):
+    _, labels = read_labelled(write(tmp_path, text(["Caf\u00e9", "Cafe\u0301", "Bar"] * 4)))
+    assert set(labels) == {"Caf\u00e9", "Bar"}
+
+
 def test_tagged_formats_keep_labels_and_fill_gaps(tmp_path):
     series, labels = read_labelled(write(tmp_path, TS, "a.ts"))
     assert series.tolist() == [[[1, 2, 3], [4, 5, 6]]] * 2

@@ -111,7 +111,7 @@ def _checked(source: Source, records: Records) -> tuple[Series, list[str]]:
 @lru_cache(4096)
 def _canonical(label: str) -> str:
     """One spelling for 1, 1.0 and 1.0e+00."""
-    label = " ".join(label.split()).replace("\u2212", "-")
+    label = " ".join(unicodedata.normalize("NFC", label).split()).replace("\u2212", "-")
     if NUMERIC_LABEL.fullmatch(label):
         return f"{Decimal(label.replace(',', '.')).normalize() + 0:f}"
     return label
