@@ -33,13 +33,15 @@ def find_sources(wanted: Sequence[str]) -> list[str]:
 
 
 def short_names(sources: Sequence[str]) -> list[str]:
-    """The paths without the folders that all of them share at either end."""
+    """The paths without the outer folders, or the overrides of a sweep, that all share."""
     parts = [Path(source).parts for source in sources]
     while all(len(path) > 1 and path[-1] == parts[0][-1] == "model" for path in parts):
         parts = [path[:-1] for path in parts]
     while all(len(path) > 1 and path[0] == parts[0][0] for path in parts):
         parts = [path[1:] for path in parts]
-    return [Path(*path).as_posix() for path in parts]
+    cells = [Path(*path).as_posix().split("+") for path in parts]
+    shared = set.intersection(*map(set, cells))
+    return ["+".join([word for word in cell if word not in shared] or cell) for cell in cells]
 
 
 def named_encoders(

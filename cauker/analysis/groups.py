@@ -82,6 +82,7 @@ class Section:
     """All the scores that cover exactly these datasets."""
 
     datasets: tuple[str, ...]
+    coverage: str
     finals: list[Group]
     controls: list[Group]
     interim: list[Group]
@@ -127,6 +128,7 @@ def sections(runs: Sequence[Run]) -> list[Section]:
         found.append(
             Section(
                 datasets=tuple(sorted(members[0][1].accuracies)),
+                coverage=members[0][1].coverage,
                 finals=[group for group in trained if group.stage == "final"],
                 interim=[group for group in trained if group.stage != "final"],
                 controls=[group for group in groups if group.stage == "untrained"],

@@ -106,9 +106,10 @@ def _between_blocks(scores: dict[str, LayerScores]) -> Figure:
     columns = min(len(scores), MATRICES_IN_A_ROW)
     rows = -(-len(scores) // columns)
     figure = Figure(figsize=(2.6 * columns + 1, 2.9 * rows), layout="constrained")
+    least = min(0.99, *(np.nan_to_num(one.between, nan=1).min() for one in scores.values()))
     for index, (name, one) in enumerate(scores.items(), 1):
         axes = figure.add_subplot(rows, columns, index)
-        image = axes.imshow(one.between, cmap="magma", vmin=0, vmax=1)
+        image = axes.imshow(one.between, cmap="magma", vmin=least, vmax=1)
         axes.set_title(wrap(name, 34), size=8)
         axes.set(xlabel="Block", ylabel="Block")
         for axis in axes.xaxis, axes.yaxis:

@@ -29,6 +29,8 @@ class Score:
     stage: str
     """The folder's name: final, untrained or step-N."""
     accuracies: dict[str, float]
+    coverage: str
+    """Such as "6 of the 128 UCR datasets"."""
     protocol: dict[str, str]
     """The probe's settings, and a checksum of the datasets' files."""
     steps: int
@@ -113,6 +115,7 @@ def _read_score(path: Path) -> Score:
     return Score(
         stage=path.parent.name,
         accuracies=accuracies,
+        coverage=str(summary["coverage"]),
         protocol=_as_text(flatten({"probe": summary["probe"]})) | files,
         steps=int(steps),
         series_seen=int(series_seen),

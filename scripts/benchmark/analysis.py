@@ -77,6 +77,7 @@ def _write_sweep(sweep: Path, *, models: int, sizes: int, seeds: int) -> None:
         for stage, steps in ("untrained", 0), ("final", size):
             files[f"scores/{stage}/summary.json"] = {
                 "probe": {"name": "paper"},
+                "coverage": "128 made-up datasets",
                 "datasets": names,
                 "accuracy": dict(zip(names, random.uniform(0.5, 1, len(names)), strict=True)),
                 "results": [{"dataset": name, "checksum": "0"} for name in names],

@@ -53,6 +53,7 @@ def write_run(
         summary = {
             "format_version": 1,
             "probe": {"name": probe, "classifier": probe},
+            "coverage": f"{len(datasets)} of the 128 UCR datasets",
             "datasets": list(datasets),
             "accuracy": dict(zip(datasets, values, strict=True)),
             "results": [{"checksum": files} for _ in datasets],

@@ -159,9 +159,9 @@ def test_factor_series_carry_their_factor():
 
 
 def test_patterns_sort_by_size_and_names_lose_what_they_share(tmp_path):
-    names = ["data=cauker_50k", "data=cauker_100k", "data=cauker_1m"]
+    names = ["data-cauker_50k", "data-cauker_100k", "data-cauker_1m"]
     for name in names:
-        (tmp_path / "[a]" / name / "model").mkdir(parents=True)
+        (tmp_path / "[a]" / f"{name}+seed-0" / "model").mkdir(parents=True)
     assert short_names(find_sources([f"{tmp_path}/[a]/*/model"])) == names
 
 

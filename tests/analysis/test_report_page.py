@@ -105,6 +105,7 @@ def test_the_report_reads_what_training_writes(tmp_path):
     summary = json.loads((tmp_path / "run/scores/final/summary.json").read_text())
     assert f"{100 * summary['mean_accuracy']:.2f}" in page.text
     assert "mantis_0.75m, cauker_10k" in page.text and "incomplete" not in page.text
+    assert "2 of the 128 UCR datasets" in page.text
     assert {int(row["series_seen"]) for row in rows} == {0, 8, 16}
 
 
