@@ -87,10 +87,8 @@ class SeriesGenerator(nn.Module, ABC):
 
     def _empty(self, size: int) -> Tensor:
         try:
-            if self._anchor.is_cpu:  # NumPy asks for huge pages, which are far cheaper to fill
-                return torch.from_numpy(np.empty((size, self.length), np.float32))
             return torch.empty(size, self.length, dtype=torch.float32, device=self.device)
-        except (MemoryError, RuntimeError, ValueError) as error:
+        except RuntimeError as error:
             raise InputError(
                 f"size={size:,} needs {size * self.length / 2**28:,.1f} GiB on {self.device}, "
                 "which is more than is free: draw it in several calls, with start="

@@ -13,27 +13,44 @@ from cauker.generator.kernel_bank import Compositions, KernelBank, toeplitz_matr
 
 CPU_CHUNK_VALUES = 2**18
 CARD_CHUNK_VALUES = 2**24
+BLOCK = 64
 
 
-def _factor_times_noise(matrices: Callable[[Tensor], Tensor], noise: Tensor) -> Tensor:
-    """Each row of `noise` times the Cholesky factor of `matrices(row)`, or NaN if it has none."""
+def cholesky_times_noise(matrices: Tensor, noise: Tensor) -> Tensor:
+    """Each row of `noise` times its matrix's Cholesky factor, or NaN. `matrices` is overwritten.
+
+    Going block by block puts the work in matrix products and needs no second matrix. On an AMD
+    CPU that is twice as fast as one call of torch's Cholesky.
+    """
+    paths = torch.zeros_like(noise)
+    for first in range(0, noise.shape[1], BLOCK):
+        block = slice(first, first + BLOCK)
+        rows = matrices[:, block, first:]  # they become rows of the transposed factor
+        rows -= matrices[:, :first, block].mT @ matrices[:, :first, first:]
+        corner, failed = torch.linalg.cholesky_ex(rows[..., :BLOCK].mT)
+        rest = rows[..., BLOCK:].mT
+        rest.copy_(torch.linalg.solve_triangular(corner.mT, rest, upper=True, left=False))
+        rows[..., :BLOCK] = corner.mT
+        paths[:, first:] += (rows * noise[:, block, None]).sum(1)
+        paths.masked_fill_(failed[:, None] != 0, torch.nan)
+    return paths
+
+
+def _in_chunks(matrices: Callable[[Tensor], Tensor], noise: Tensor) -> Tensor:
     count, length = noise.shape
     chunk = max(1, (CPU_CHUNK_VALUES if noise.is_cpu else CARD_CHUNK_VALUES) // length**2)
     paths = torch.empty_like(noise)
     for first in range(0, count, chunk):
-        # A card picks its algorithm by batch size, so the last chunk is padded to the same size.
-        stop = min(first + chunk, count) if noise.is_cpu else first + chunk
-        rows = torch.arange(first, stop, device=noise.device).clamp_(max=count - 1)
-        # The transpose is the same matrix in LAPACK's order, which saves a slow copy.
-        factor, failed = torch.linalg.cholesky_ex(matrices(rows).mT)
-        drawn = factor.mul_(noise[rows, None].double()).sum(2)
-        paths[first:stop] = drawn.masked_fill_(failed[:, None] != 0, torch.nan)[: count - first]
+        # Libraries pick their algorithm by batch size, so the last chunk is padded to the same.
+        rows = torch.arange(first, first + chunk, device=noise.device).clamp_(max=count - 1)
+        drawn = cholesky_times_noise(matrices(rows), noise[rows].double())
+        paths[first : first + chunk] = drawn[: count - first]
     return paths
 
 
 def toeplitz_factor_times_noise(correlations: Tensor, noise: Tensor) -> Tensor:
     """Draws for the Toeplitz matrices with these first rows. All three are (n, length)."""
-    return _factor_times_noise(lambda rows: toeplitz_matrices(correlations[rows]), noise)
+    return _in_chunks(lambda rows: toeplitz_matrices(correlations[rows]), noise)
 
 
 def draw(bank: KernelBank, compositions: Compositions, noise: Tensor, jitter: float) -> Tensor:
@@ -45,4 +62,4 @@ def draw(bank: KernelBank, compositions: Compositions, noise: Tensor, jitter: fl
         variances += jitter * variances.amax(1, keepdim=True) + 1e-100  # a kernel may be all 0
         return covariances
 
-    return _factor_times_noise(matrices, noise)
+    return _in_chunks(matrices, noise)

@@ -119,11 +119,7 @@ class KernelBank(NamedTuple):
         for kernels, products in zip(*(part.T for part in compositions), strict=True):
             if (kernels == len(self.shapes) - 1).all():
                 break
-            term = toeplitz_matrices(self.shapes[kernels] * self.levels[kernels, None])
-            if self.slopes[kernels].any():
-                term.addcmul_(self.slopes[kernels, None, None] * self.grid[:, None], self.grid)
-            whole = (self.slots[kernels] >= 0).nonzero()[:, 0]
-            term[whole] = self.matrices[self.slots[kernels[whole]]]
+            term = self._matrices_of(kernels)
             if products.all():
                 total *= term
             elif not products.any():
@@ -132,8 +128,19 @@ class KernelBank(NamedTuple):
                 total = torch.where(products[:, None, None], total * term, total + term)
         return total
 
+    def _matrices_of(self, kernels: Tensor) -> Tensor:
+        slots, slopes = self.slots[kernels], self.slopes[kernels]
+        whole = (slots >= 0).nonzero()[:, 0]
+        kept = self.matrices.index_select(0, slots[whole])
+        if len(whole) == len(kernels):
+            return kept
+        matrices = toeplitz_matrices(self.shapes[kernels] * self.levels[kernels, None])
+        if slopes.any():
+            matrices += slopes[:, None, None] * self.grid[:, None] * self.grid
+        return matrices.index_copy_(0, whole, kept)
+
 
 def toeplitz_matrices(lags: Tensor) -> Tensor:
     """(n, length) first rows as (n, length, length) symmetric matrices."""
     mirrored = torch.cat([lags.flip(1), lags[:, 1:]], 1)
-    return mirrored.unfold(1, lags.shape[1], 1).flip(1)
+    return mirrored.unfold(1, lags.shape[1], 1).contiguous().flip(1)

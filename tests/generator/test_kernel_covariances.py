@@ -141,6 +141,15 @@ def test_gpytorch_kernels_from_python_and_from_the_yaml_in_the_docs(preset):
     assert own.raw_offset.dtype == torch.float32
 
 
+@pytest.mark.parametrize("length", [9, 101, 200, 363])
+def test_a_dense_series_does_not_depend_on_how_calls_are_cut(length):
+    bank = [gpytorch.kernels.PolynomialKernel(power=2), *kernels.named_bank("released")[20:26]]
+    generator = KernelSynth(length, kernels=bank)
+    whole = generator(40, seed=0)
+    for start in 1, 6, 35:
+        assert torch.equal(generator(5, seed=0, start=start), whole[start : start + 5])
+
+
 def test_settings_tell_gpytorch_kernels_apart():
     short, long = (GPyTorch(gpytorch.kernels.RBFKernel(), lengthscale=s) for s in (0.1, 0.2))
     assert CauKer(8, kernels=[short]).settings() != CauKer(8, kernels=[long]).settings()

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -28,6 +29,18 @@ def assert_agrees_with_dense(paths, parts, noise, jitter, tolerance):
 def test_numba_agrees_with_dense_for_the_same_noise(length, jitter, tolerance):
     parts, noise = parts_and_noise(length, 45)
     assert_agrees_with_dense(toeplitz.draw(parts, noise, jitter), parts, noise, jitter, tolerance)
+
+
+@pytest.mark.parametrize("length", [8, 64, 65, 200])
+def test_the_dense_draw_is_numpys_cholesky_times_the_noise(length):
+    rng = np.random.default_rng(0)
+    halves, noise = rng.normal(size=(3, length, 2 * length)), rng.normal(size=(3, length))
+    matrices = halves @ halves.transpose(0, 2, 1)
+    expected = np.einsum("nij,nj->ni", np.linalg.cholesky(matrices), noise)
+    matrices[1, 3, 3] = -1
+    expected[1] = np.nan
+    paths = dense.cholesky_times_noise(torch.tensor(matrices), torch.tensor(noise))
+    np.testing.assert_allclose(paths, expected, atol=1e-10)
 
 
 def test_failed_rows_get_more_jitter_and_the_others_keep_theirs():
