@@ -8,16 +8,15 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
 from typing import TypeVar
 
 import numpy as np
 
 from cauker.analysis.fits import PowerLaw, fit_power_law
-from cauker.analysis.runs import CHOICES, Run, Score
+from cauker.analysis.labels import Settings, labels, shared_settings, varying_keys
+from cauker.analysis.runs import Run, Score
 
 Item = TypeVar("Item")
-Settings = dict[str, str]
 # All that an untrained encoder's score depends on, besides the datasets.
 CONTROL_SETTINGS = ("model", "probe", "dataset_files", "seed")
 
@@ -110,7 +109,9 @@ class Section:
             # No run was made longer for its own sake, so show what each one cost, with no fit.
             finals = [group for group in self.finals if group.amount(amount) > 0]
             lines = _size_lines(finals, "corpus_size")
-        names = labels([_shared(line) for line in lines], self.overridden)
+        names = labels(
+            [shared_settings([group.settings for group in line]) for line in lines], self.overridden
+        )
         return [
             Curve(label=name, amount=amount, groups=line, fitted=fitted)
             for name, line in zip(names, lines, strict=True)
@@ -139,35 +140,6 @@ def sections(runs: Sequence[Run]) -> list[Section]:
     _name([group for s in found for group in s.finals + s.interim], overridden, "")
     _name([group for s in found for group in s.controls], overridden, "untrained ")
     return sorted(found, key=lambda section: -len(section.datasets))
-
-
-def labels(settings: Sequence[Settings], overridden: set[str]) -> list[str]:
-    """Name each by its model and data, then by few settings that tell it from the others."""
-    varying = _varying(settings)
-    shown = ["model", "data"]
-    extra = (
-        ["generator"]
-        if any(one.get("generator", "") not in ("", "released") for one in settings)
-        else []
-    )
-
-    def distinct(keys: list[str]) -> int:
-        return len({tuple(one.get(key) for key in keys) for one in settings})
-
-    def preference(key: str) -> tuple[bool, bool, int, str]:
-        return key not in overridden, not key.endswith(".name"), key.count("."), key
-
-    for key in sorted(varying - set(CHOICES), key=preference):
-        asked = key in overridden or key == "probe.name"
-        if asked or distinct([*shown, *extra, key]) > distinct([*shown, *extra]):
-            extra.append(key)
-    return [
-        ", ".join(
-            [one[key] for key in shown if one.get(key)]
-            + [f"{key.removesuffix('.name')}={one[key]}" for key in extra if key in one]
-        )
-        for one in settings
-    ]
 
 
 def settings_of(run: Run, score: Score) -> Settings:
@@ -236,7 +208,7 @@ def _size_lines(groups: list[Group], amount: str) -> list[list[Group]]:
     for family in _agreeing(groups, free):
         # What varies at one size, such as a swept dropout, is not part of the size.
         sizes = partition(family, lambda group: group.amount(amount))
-        swept = set().union(*(_varying([group.settings for group in size]) for size in sizes))
+        swept = set().union(*(varying_keys([group.settings for group in size]) for size in sizes))
         lines += _agreeing(family, free - swept)
     return lines
 
@@ -255,24 +227,8 @@ def _agreeing(groups: list[Group], free: set[str]) -> list[list[Group]]:
     )
 
 
-def _shared(line: list[Group]) -> Settings:
-    """The settings that hold along a line. cauker_10k and cauker_1m share the name cauker."""
-    settings = [group.settings for group in line]
-    varying = _varying(settings)
-    shared = {key: value for key, value in settings[0].items() if key not in varying}
-    for key in varying.intersection(CHOICES):
-        words = map(set, zip(*(one[key].split("_") for one in settings), strict=False))
-        shared[key] = "_".join(word for (word,) in takewhile(lambda alike: len(alike) == 1, words))
-    return shared
-
-
 def _control_settings(settings: Settings) -> Settings:
     return {key: value for key, value in settings.items() if key.split(".")[0] in CONTROL_SETTINGS}
-
-
-def _varying(settings: Sequence[Settings]) -> set[str]:
-    first = settings[0].items() if settings else {}.items()
-    return {key for one in settings for key, _ in one.items() ^ first}
 
 
 def partition(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:

@@ -109,7 +109,7 @@ def _plots(section: Section, folder: Path, prefix: str) -> Iterator[Plot]:
             title="Critical difference",
             note="A thick bar joins entries that these datasets do not tell apart: two-sided "
             "Wilcoxon signed-rank tests on the means over seeds, at 5% with Holm's correction. "
-            f"A few datasets can tell nothing apart. {note}",
+            f"With few datasets, even winning on all falls short. {note}",
             file=saved(critical_difference(ranked), "ranks"),
         )
 
