@@ -9,11 +9,15 @@ from importlib.resources import files
 from pathlib import Path
 
 import gpytorch
+import numpy as np
 import torch
 from hydra.utils import instantiate
+from numba import njit
 from omegaconf import OmegaConf
 
 from cauker.generator import CauKer, KernelSynth, SeriesGenerator, dense, keyed, toeplitz
+from cauker.generator.lanes import LANES, load, store
+from cauker.generator.lanes import multiply_add as fma
 from cauker.generator.roots import first_jitter
 from scripts.benchmark.rows import Row, matmul_limit, seconds
 
@@ -41,6 +45,27 @@ def rate(generator: SeriesGenerator, size: int, repeats: int) -> float:
     return size / seconds(partial(generator, size, seed=0), repeats=repeats)
 
 
+@njit
+def multiply_adds(rounds: int, space: np.ndarray) -> None:
+    """Ten independent chains that never leave the registers."""
+    k = load(space, 0)
+    a, b, c, d, e = load(space, 1), load(space, 2), load(space, 3), load(space, 4), load(space, 5)
+    f, g, h, i, j = load(space, 6), load(space, 7), load(space, 8), load(space, 9), load(space, 10)
+    for _ in range(rounds):
+        a, b, c, d, e = fma(a, k, k), fma(b, k, k), fma(c, k, k), fma(d, k, k), fma(e, k, k)
+        f, g, h, i, j = fma(f, k, k), fma(g, k, k), fma(h, k, k), fma(i, k, k), fma(j, k, k)
+    store(space, 0, a + b + c + d + e + f + g + h + i + j)
+
+
+def float64_limit(device: torch.device) -> float:
+    """A CPU's is timed directly: on AMD the Schur kernel outruns torch's matrix product."""
+    if device.type != "cpu":
+        return matmul_limit(device, torch.float64)
+    rounds = 20_000_000
+    taken = seconds(partial(multiply_adds, rounds, np.zeros((11, LANES))), repeats=3, warm_up=True)
+    return torch.get_num_threads() * rounds * 10 * 2 * LANES / taken
+
+
 def schur_row(device: torch.device, count: int) -> Row:
     """The fused kernel alone, on the default bank's parts that need a factorisation."""
     roots = CauKer().roots
@@ -59,9 +84,9 @@ def schur_row(device: torch.device, count: int) -> Row:
         work="Toeplitz Cholesky draw, length 512",
         ours=ours,
         unit="draws/s",
-        peer="torch's batched dense Cholesky",
+        peer="batched dense Cholesky",
         theirs=64 / seconds(whole, warm_up=True),
-        share_of_limit=ours * 3 * 512**2 / matmul_limit(device, torch.float64),
+        share_of_limit=ours * 3 * 512**2 / float64_limit(device),
     )
 
 
