@@ -123,7 +123,7 @@ def config(encoder: Encoder) -> dict[str, Any]:
             "model_kwargs": {},
             "d_model": settings["width"],
             "seq_len": settings["length"],
-            "t5_config": t5 | T5_FIXED | {"vocab_size": 1},
+            "t5_config": t5 | T5_FIXED | {"vocab_size": 2},
         }
     if encoder.architecture == "mantis_v2":
         del settings["length"]
@@ -144,7 +144,7 @@ def _fixed_tables(encoder: Encoder) -> dict[str, Tensor]:
     if encoder.architecture == "moment":
         return {
             "patch_embedding.position_embedding.pe": sinusoids(5000, width)[None],
-            "encoder.embed_tokens.weight": torch.zeros(1, width),
+            "encoder.embed_tokens.weight": torch.zeros(2, width),
         }
     tables = {f"tokgen_unit.scalar_encoders.{i}.scales": torch.tensor(SCALES) for i in range(2)}
     if encoder.architecture == "mantis":

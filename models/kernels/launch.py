@@ -4,6 +4,7 @@ A kernel is `kernel(thread, first, last, *arguments)` and handles items first to
 """
 
 import hashlib
+import inspect
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -67,8 +68,9 @@ def _compiled(
             function(share, items * share // threads, items * (share + 1) // threads, *values)
 
     # numba names a cache file after the function, and watches only that function's own source.
-    # A name per variant and per version of this package keeps it fresh and free of races.
-    sources = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
+    # A name per variant and per version of the sources keeps it fresh and free of races.
+    shared = [Path(__file__).with_name(f"{name}.py") for name in ("launch", "matrices", "vectors")]
+    sources = [file.read_bytes() for file in (*shared, Path(inspect.getfile(function)))]
     digest = hashlib.sha256(repr((kinds, parallel, sources)).encode()).hexdigest()[:12]
     run.__qualname__ = f"{function.__name__}_{digest}"
     scalars = [(numba.from_dtype(np.dtype(kind)), rank) for kind, rank in kinds]
