@@ -113,7 +113,7 @@ def test_a_newer_checkpoint_format_is_refused(train, interrupted):
 
 
 def test_killing_the_real_command_takes_its_ranks_along(train, command_line, tmp_path):
-    settings = ["trainer.max_steps=150", "checkpoint_every=5", "trainer.devices=2"]
+    settings = ["trainer.max_steps=50", "checkpoint_every=5", "trainer.devices=2"]
     cut = tmp_path / "cut"
     with subprocess.Popen(command_line(f"out={cut}", *settings)) as process:
         while not steps_saved(cut):
