@@ -166,7 +166,7 @@ def _check_version(content: dict[str, Any]) -> None:
     version = content.get("format_version", FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise InputError(
-            f"it has format version {version}, and this CauKer reads version {FORMAT_VERSION}"
+            f"it has format version {version!r}, and this CauKer reads version {FORMAT_VERSION}"
         )
 
 
