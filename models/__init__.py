@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from cauker.models.estimators import CauKerClassifier, CauKerTransformer
     from cauker.models.mantis import Mantis, MantisV2
     from cauker.models.moment import Moment
+    from cauker.models.pyramid import Pyramid
     from cauker.models.weights import load
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Mantis",
     "MantisV2",
     "Moment",
+    "Pyramid",
     "load",
 ]
 
@@ -27,6 +29,7 @@ _MODULES = {
     "Mantis": "mantis",
     "MantisV2": "mantis",
     "Moment": "moment",
+    "Pyramid": "pyramid",
     "load": "weights",
 }
 

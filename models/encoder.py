@@ -33,6 +33,14 @@ class Encoder(nn.Module):
     length_multiple: int = 1
     shortest: int = 1
     longest: int = 16_384
+    antialias: ClassVar[bool] = False
+    """Whether shortening a series averages its values. The published models only sample them."""
+    rich_readout: ClassVar[dict[str, Any]] = {
+        "pooling": tuple(readout.POOLINGS),
+        "lengths": (128, 256, 512, 1024),
+        "differences": True,
+    }
+    """The keywords of `embed` that give a linear probe the most to work with."""
 
     def __init__(self, *, length: int, **settings: Any) -> None:
         super().__init__()
@@ -72,8 +80,9 @@ class Encoder(nn.Module):
         self,
         series: Any,
         *,
-        lengths: int | Sequence[int] | None = None,
-        differences: bool = False,
+        rich: bool = False,
+        lengths: int | str | Sequence[int | str] | None = None,
+        differences: bool | None = None,
         channels: str | None = None,
         batch_size: int | None = None,
         precision: str = "fast",
@@ -81,13 +90,16 @@ class Encoder(nn.Module):
     ) -> Tensor:
         """Map (n, length), (n, channels, length) or a ragged list to (n, features) float32.
 
-        Each series is resized to each of `lengths`; with `differences`, so is its first
-        difference. `channels` is "concatenate" or "mean", and `precision` "fast" or "float32".
-        Other keywords, such as `layer` and `pooling`, go to `features`. The result has no gradient
-        and lies on the device of `series`.
+        Each series is resized to each of `lengths`, where "native" is its own; with `differences`,
+        so is its first difference. `channels` is "concatenate" or "mean", and `precision` "fast" or
+        "float32". Other keywords, such as `layer` and `pooling`, go to `features`. With `rich`,
+        what is not given comes from `rich_readout`. The result has no gradient and lies on the
+        device of `series`.
         """
-        lengths = readout.as_list(self.length if lengths is None else lengths, "lengths")
-        for length in lengths:
+        keywords = {**(self.rich_readout if rich else {}), **keywords}
+        defaults = keywords.pop("lengths", self.length), keywords.pop("differences", False)
+        lengths = readout.as_list(defaults[0] if lengths is None else lengths, "lengths")
+        for length in set(lengths) - {readout.NATIVE}:
             self.check_length(length)
         readout.check_keywords(self.features, keywords)
         with self._inference(precision) as encoder:
@@ -96,7 +108,9 @@ class Encoder(nn.Module):
                 series,
                 device=self.device,
                 lengths=lengths,
-                differences=differences,
+                nearest_length=self._nearest_length,
+                antialias=self.antialias,
+                differences=defaults[1] if differences is None else differences,
                 channels=self.default_channels if channels is None else channels,
                 batch_size=batch_size,
             )
@@ -107,6 +121,10 @@ class Encoder(nn.Module):
                 f"length {length} does not suit {self.architecture}: it takes multiples of "
                 f"{self.length_multiple} from {self.shortest} to {self.longest}"
             )
+
+    def _nearest_length(self, length: int) -> int:
+        multiple = -(-length // self.length_multiple) * self.length_multiple
+        return min(max(multiple, self.shortest), self.longest)
 
     @property
     def device(self) -> torch.device:

@@ -1,6 +1,6 @@
 """Mantis and Mantis V2: 32 patch tokens and a class token, pretrained by contrast."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from cauker.errors import InputError
 from cauker.models.encoder import check_settings
 from cauker.models.mantis_tokens import PATCHES, TokenGenerator
+from cauker.models.readout import POOLINGS
 from cauker.models.transformer import Style, TransformerEncoder, sinusoids
 
 V1 = Style(
@@ -34,6 +35,10 @@ class MantisFamily(TransformerEncoder):
     """What both versions share: the token generator, a class token and the projector."""
 
     default_pooling = "class"
+    rich_readout: ClassVar[dict[str, Any]] = {
+        **TransformerEncoder.rich_readout,
+        "pooling": ("class", *POOLINGS),
+    }
     length_multiple = PATCHES
     shortest = 2 * PATCHES
     position_table: Tensor | float

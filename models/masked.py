@@ -7,21 +7,14 @@ that are thousands of times larger than the rest would be the whole loss.
 import math
 from typing import Any
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from cauker.data.resample import resize
 from cauker.errors import InputError
 from cauker.models.augment import random_visible
+from cauker.models.operations import standardize
 from cauker.models.optimization import check_number
 from cauker.models.pretraining import Pretraining
-
-
-def standardize(series: Tensor) -> Tensor:
-    """Zero mean and unit variance for each row of (batch, length). A constant row becomes 0."""
-    # Scaling first keeps the squares within float32, and makes eps relative to the row's size.
-    scaled = series / series.abs().amax(dim=1, keepdim=True).clamp(min=1e-30)
-    return F.layer_norm(scaled, scaled.shape[1:], eps=1e-12)
 
 
 class Masked(Pretraining):

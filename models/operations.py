@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cauker.models.kernels import activation as activation_kernels
-from cauker.models.kernels import attention, norm, patches
+from cauker.models.kernels import attention, norm, patches, pooling
 from cauker.models.kernels.vectors import LANES
 from cauker.models.precision import product_dtype
 
@@ -18,6 +18,15 @@ ACTIVATIONS = {
     "gated_gelu": lambda values: F.gelu(values, approximate="tanh"),
     "gated_silu": F.silu,
 }
+POOLED = ("mean", "max", "active")
+"""What `rectify_and_pool` gives. "active" is the share of steps at which a channel is positive."""
+
+
+def standardize(series: Tensor) -> Tensor:
+    """Zero mean and unit variance for each row of (batch, length). A constant row becomes 0."""
+    # Scaling first keeps the squares within float32, and makes eps relative to the row's size.
+    scaled = series / series.abs().amax(dim=1, keepdim=True).clamp(min=1e-30)
+    return F.layer_norm(scaled, scaled.shape[1:], eps=1e-12)
 
 
 def has_kernel(tensor: Tensor, *, width: int) -> bool:
@@ -123,3 +132,16 @@ def project_patches(summary: Tensor, weight: Tensor, gap: int) -> Tensor:
     if has_kernel(summary, width=weight.shape[1]) and fits:
         return patches.ProjectPatches.apply(summary, weight, gap)
     return F.pad(summary.mT, (0, 0, 1, 0) if gap == 0 else (0, 0, 0, 1)) @ weight
+
+
+def rectify_and_pool(hidden: Tensor) -> tuple[Tensor, Tensor]:
+    """The ReLU of (batch, steps, width), summed in pairs of steps, and pooled over all of them.
+
+    Returns (batch, steps // 2, width), and (batch, 3, width) in the order of `POOLED`.
+    """
+    if has_kernel(hidden, width=hidden.shape[-1]):
+        return pooling.RectifyAndPool.apply(hidden)
+    values = hidden.relu()
+    dtype = torch.promote_types(hidden.dtype, torch.float32)
+    pooled = [values.mean(1, dtype=dtype), values.amax(1), (values > 0).mean(1, dtype=dtype)]
+    return values[:, :-1:2] + values[:, 1::2], torch.stack(pooled, dim=1)

@@ -2,7 +2,8 @@
 
 Every batch is padded to the same size. Matrix libraries choose their order of summation by shape,
 and bfloat16 turns a last-bit difference into a visible one, so otherwise a series' embedding would
-depend on how many came with it. The cost is at most one batch of wasted work per call.
+depend on how many came with it. The cost is at most one batch of wasted work per call. Series
+read at their own lengths are not padded, which would multiply the work on unequal ones.
 """
 
 import inspect
@@ -21,6 +22,8 @@ from cauker.errors import InputError
 
 # Above this, the sum of a series' squares overflows float32.
 LARGEST_VALUE = 1e16
+NATIVE = "native"
+"""Among `lengths`: each series' own length, or the nearest that the model takes."""
 
 
 def _halves(tokens: Tensor) -> Tensor:
@@ -43,9 +46,7 @@ POOLINGS: dict[str, Callable[[Tensor], Tensor]] = {
 
 def pool(tokens: Tensor, name: str, class_token: int | None) -> Tensor:
     """(batch, tokens, width) to (batch, width). Only "class" reads the class token."""
-    known = [*POOLINGS] if class_token is None else ["class", *POOLINGS]
-    if name not in known:
-        raise InputError(f"pooling must be among {', '.join(known)} for this model, not {name!r}")
+    names(name, "pooling", POOLINGS if class_token is None else ["class", *POOLINGS])
     if class_token is not None:
         if name == "class":
             return tokens[:, class_token]
@@ -58,8 +59,22 @@ def as_list(value: Any, name: str) -> list[Any]:
     values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     if not values:
         raise InputError(f"{name} is empty")
-    if name != "pooling" and not all(isinstance(each, Integral) for each in values):
+    words = (NATIVE,) if name == "lengths" else ()
+    if name not in ("pooling", "inputs") and not all(
+        isinstance(each, Integral) or each in words for each in values
+    ):
         raise InputError(f"{name} must be a whole number or a list of them, not {value!r}")
+    return values
+
+
+def names(value: Any, name: str, known: Iterable[str]) -> list[str]:
+    """A setting that takes one or several of the `known` words."""
+    values, known = as_list(value, name), list(known)
+    for each in values:
+        if each not in known:
+            raise InputError(
+                f"{name} must be among {', '.join(known)} for this model, not {each!r}"
+            )
     return values
 
 
@@ -82,7 +97,9 @@ def embed(
     series: Any,
     *,
     device: torch.device,
-    lengths: Sequence[int],
+    lengths: Sequence[int | str],
+    nearest_length: Callable[[int], int],
+    antialias: bool,
     differences: bool,
     channels: str,
     batch_size: int | None,
@@ -97,17 +114,23 @@ def embed(
         batch_size = 32 if device.type == "cpu" else 512
     if not isinstance(batch_size, Integral) or batch_size < 1:
         raise InputError(f"batch_size must be a positive whole number, not {batch_size!r}")
+
+    def at_length(runs: list[Tensor], length: int | str) -> Tensor:
+        if isinstance(length, str):
+            fitted = (
+                resize(run, nearest_length(run.shape[1]), antialias=antialias) for run in runs
+            )
+            return torch.cat([features(run) for run in fitted])
+        batch = torch.cat([resize(run, length, antialias=antialias) for run in runs])
+        return features(F.pad(batch, (0, 0, 0, batch_size - len(batch))))[: len(batch)]
+
     rows, count = _rows(series)
     result = None
     for start in range(0, len(rows), batch_size):
         batch = rows[start : start + batch_size]
         runs = [run.to(device, torch.float32) for run in _equal_length_runs(batch)]
         views = [runs, [_difference(run) for run in runs]] if differences else [runs]
-        columns = [
-            features(_full_batch(view, length, batch_size))[: len(batch)]
-            for view in views
-            for length in lengths
-        ]
+        columns = [at_length(view, length) for view in views for length in lengths]
         if result is None:
             width = sum(column.shape[1] for column in columns)
             result = torch.empty(len(rows), width, dtype=torch.float32, device=rows[0].device)
@@ -125,11 +148,6 @@ def _equal_length_runs(rows: Tensor | list[Tensor]) -> list[Tensor]:
 
 def _difference(rows: Tensor) -> Tensor:
     return rows.diff(dim=1) if rows.shape[1] > 1 else torch.zeros_like(rows)
-
-
-def _full_batch(runs: list[Tensor], length: int, batch_size: int) -> Tensor:
-    batch = torch.cat([resize(run, length) for run in runs])
-    return F.pad(batch, (0, 0, 0, batch_size - len(batch)))
 
 
 def _rows(series: Any) -> tuple[Tensor | list[Tensor], int]:

@@ -18,9 +18,10 @@ from cauker.models import published
 from cauker.models.encoder import Encoder
 from cauker.models.mantis import Mantis, MantisV2
 from cauker.models.moment import Moment
+from cauker.models.pyramid import Pyramid
 
 ARCHITECTURES: dict[str, type[Encoder]] = {
-    network.architecture: network for network in (Mantis, MantisV2, Moment)
+    network.architecture: network for network in (Mantis, MantisV2, Moment, Pyramid)
 }
 FORMAT_VERSION = 1
 PRETRAINED = Path(__file__).parent / "pretrained"

@@ -8,6 +8,7 @@ from cauker.generator.gpytorch_kernel import GPyTorch
 from cauker.generator.graph import Graphs
 from cauker.generator.kernel_synth import KernelSynth
 from cauker.generator.scm import SCM
+from cauker.generator.shapes import Shapes
 
 __all__ = [
     "FPFN",
@@ -17,6 +18,7 @@ __all__ = [
     "Graphs",
     "KernelSynth",
     "SeriesGenerator",
+    "Shapes",
     "activations",
     "kernels",
     "means",

@@ -1,0 +1,12 @@
+# @package _global_
+# The recipe of the encoder that ships with the package.
+defaults:
+  - override /model: pyramid
+  - override /generator: shapes
+  - override /data: cauker_endless
+  - override /probe: best
+
+batch_size: 256
+
+trainer:
+  max_steps: 8000

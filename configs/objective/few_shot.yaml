@@ -1,0 +1,12 @@
+# @package _global_
+objective:
+  _target_: cauker.models.few_shot.FewShot
+  task_size: 32      # series per task; a batch makes batch_size / task_size tasks
+  task_length: 128
+  penalty: 1.0       # ridge's, relative to the features' total variance
+  stage_weight: 2.0  # of the stages' own losses, against the loss of all together
+
+optimizer:
+  name: muon
+  lr: 5.0e-3
+  warmup: 0.01
