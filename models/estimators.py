@@ -95,7 +95,7 @@ class _Embedding(BaseEstimator):
     def _series(self, X: Any, *, reset: bool) -> Series:
         if reset:
             for learned in ("n_features_in_", "feature_names_in_"):
-                vars(self).pop(learned, None)
+                self.__dict__.pop(learned, None)
         X = _on_host(X)
         is_list = isinstance(X, list | tuple) and len(X) > 0
         holds_arrays = getattr(X, "ndim", 0) == 1 and X.dtype == object
@@ -185,7 +185,7 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
 
     def fit(self, X: Any, y: Any) -> Self:
         self._check_fine_tuning()
-        vars(self).pop("classifier_", None)
+        self.__dict__.pop("classifier_", None)
         series = self._start(X)
         if self.classifier is not None:
             self.probe_ = replace(self.probe_, classifier=self.classifier)

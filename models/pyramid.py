@@ -5,7 +5,7 @@ Each stage halves the length, which makes a deep stage as cheap as a shallow one
 where something happens is known only from its distance to an end, in the deep stages.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -21,7 +21,7 @@ from cauker.models.precision import product_dtype
 
 FIRST_KERNEL, KERNEL = 8, 5
 MOST_STAGES = 10
-INPUTS = {"standard": standardize, "raw": torch.asinh}
+INPUTS: dict[str, Callable[[Tensor], Tensor]] = {"standard": standardize, "raw": torch.asinh}
 """What the network may be shown. The raw series keeps its level and scale, gently squashed."""
 
 

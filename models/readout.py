@@ -22,6 +22,7 @@ from cauker.errors import InputError
 
 # Above this, the sum of a series' squares overflows float32.
 LARGEST_VALUE = 1e16
+MOST_FEATURES = 2**21
 NATIVE = "native"
 """Among `lengths`: each series' own length, or the nearest that the model takes."""
 
@@ -125,19 +126,31 @@ def embed(
         return features(F.pad(batch, (0, 0, 0, batch_size - len(batch))))[: len(batch)]
 
     rows, count = _rows(series)
+    averaged = len(rows) // count if channels == "mean" else 1
     result = None
     for start in range(0, len(rows), batch_size):
         batch = rows[start : start + batch_size]
         runs = [run.to(device, torch.float32) for run in _equal_length_runs(batch)]
         views = [runs, [_difference(run) for run in runs]] if differences else [runs]
-        columns = [at_length(view, length) for view in views for length in lengths]
+        found = torch.cat([at_length(view, length) for view in views for length in lengths], dim=1)
         if result is None:
-            width = sum(column.shape[1] for column in columns)
-            result = torch.empty(len(rows), width, dtype=torch.float32, device=rows[0].device)
-        result[start : start + len(batch)] = torch.cat(columns, dim=1)
+            result = _room(count, len(rows) // averaged // count, found.shape[1], rows[0].device)
+        if averaged == 1:
+            result[start : start + len(batch)] = found
+        else:
+            owners = torch.arange(start, start + len(batch), device=result.device) // averaged
+            result.index_put_((owners,), found.to(result) / averaged, accumulate=True)
     assert result is not None
-    by_channel = result.unflatten(0, (count, -1))
-    return by_channel.flatten(1) if channels == "concatenate" else by_channel.mean(1)
+    return result.view(count, -1)
+
+
+def _room(count: int, channels: int, width: int, device: torch.device) -> Tensor:
+    if channels > 1 and channels * width > MOST_FEATURES:
+        raise InputError(
+            f"{channels} channels side by side give {channels * width:,} features; the limit is "
+            f"{MOST_FEATURES:,}: set the read-out's channels to 'mean', or keep fewer channels"
+        )
+    return torch.zeros(count * channels, width, dtype=torch.float32, device=device)
 
 
 def _equal_length_runs(rows: Tensor | list[Tensor]) -> list[Tensor]:

@@ -75,9 +75,7 @@ def clustered_dtw(
         corners = [first, first, last, last, first, first]
         axes.plot(corners[1:], corners[:-1], "w", linewidth=1)
     axes.set(xlabel="Series", ylabel="Series")
-    ticks = [
-        float(f"{tick:.2g}") for tick in np.expm1(np.linspace(*np.log1p([low, high]), 8)[1:-1])
-    ]
+    ticks = [float(f"{tick - 1:.2g}") for tick in np.geomspace(low + 1, high + 1, 8)[1:-1]]
     figure.colorbar(image, ax=axes, label="DTW distance", extend="both", ticks=ticks, format="%g")
     save_figure(figure, out / "dtw")
     rows = ([*row[:2], *row[2]] for row in zip(order, membership, ordered.tolist(), strict=True))

@@ -82,7 +82,7 @@ class ArchiveCorpus(StoredCorpus):
                 + (f", fewer than size={size}" if size else "")
             )
         self.size = len(keys)
-        self.rows = Rows.end_to_end(
+        self.rows: Rows = Rows.end_to_end(
             np.concatenate([rows.values for _, rows in parts]),
             np.concatenate([rows.lengths for _, rows in parts]),
         ).select(np.argsort(keys, kind="stable"))

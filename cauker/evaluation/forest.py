@@ -37,7 +37,7 @@ class Forest(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, features: np.ndarray) -> np.ndarray:
         features = np.ascontiguousarray(features, dtype=np.float32)
-        return sum(tree.predict(features) for tree in self.trees_) / len(self.trees_)
+        return np.divide(sum(tree.predict(features) for tree in self.trees_), len(self.trees_))
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         return self.classes_[self.predict_proba(features).argmax(axis=1)]

@@ -16,7 +16,7 @@ class RawSeries:
 
     paper_classifier = "forest"
 
-    def embed(self, series: Series) -> Tensor:
+    def embed(self, series: Series, **readout: object) -> Tensor:
         return resized(series, RAW_LENGTH).flatten(1)
 
 

@@ -15,7 +15,8 @@ Interval = tuple[float, float]
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    return is_real and abs(value) < math.inf
 
 
 def whole(name: str, value: Any, least: int, most: int) -> int:

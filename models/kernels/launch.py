@@ -39,7 +39,7 @@ def dropout_key(rate: float) -> int:
 
 def launch(function: Callable[..., None], items: int, *arguments: Tensor | float) -> None:
     values = tuple(_array(each) if isinstance(each, Tensor) else each for each in arguments)
-    kinds = tuple(
+    kinds: tuple[tuple[Any, int], ...] = tuple(
         (each.dtype, each.ndim) if isinstance(each, np.ndarray) else (type(each), 0)
         for each in values
     )

@@ -12,6 +12,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import torch
@@ -117,7 +118,7 @@ def _classifiers(quick: bool) -> Iterator[Row]:
 
     their_ridge = make_pipeline(StandardScaler(), RidgeClassifierCV(np.logspace(0, 5, 11)))
     # The peers that would take minutes are left out.
-    cases = [
+    cases: list[tuple[str, int, int, Any, Any]] = [
         ("forest", 50, 256, Forest(seed=42), RandomForestClassifier(100)),
         ("ridge", 300 if quick else 2000, 16_000, Ridge(), their_ridge),
         ("SVM", 200 if quick else 1000, 512, SearchedSVM(), GridSearchCV(SVC(), {"C": GRID})),
@@ -139,9 +140,8 @@ def _estimators(device: torch.device, quick: bool) -> Iterator[Row]:
     from aeon.classification.convolution_based import MiniRocketClassifier
 
     from cauker.models import CauKerClassifier
-    from cauker.models.weights import PRETRAINED
 
-    if quick or not PRETRAINED.exists():
+    if quick:
         return
     for data in open_archive(datasets=["GunPoint", "ACSF1"]):
 

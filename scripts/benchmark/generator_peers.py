@@ -83,7 +83,7 @@ class Loop:
         for earlier in range(18):
             if count := self.rng.integers(1 + min(earlier, 6)):
                 parents = self.rng.choice(earlier, count, replace=False)
-                total = sum(self.rng.normal() * values[parent] for parent in parents)
+                total: Any = sum(self.rng.normal() * values[parent] for parent in parents)
                 values.append(self.activation()(total + self.rng.normal()))
             else:
                 values.append(self.process(7) + self.join(self.mean(), self.mean()))

@@ -39,7 +39,13 @@ def seconds(work: Callable[[], object], *, repeats: int = 1, warm_up: bool = Fal
 
 @cache
 def matmul_limit(device: torch.device, dtype: torch.dtype) -> float:
-    """The machine's floating-point operations per second on a large matrix product."""
-    side = 8192 if device.type == "cuda" else 2048
-    matrix = torch.randn(side, side, device=device, dtype=dtype)
-    return 2 * side**3 / seconds(lambda: matrix @ matrix, repeats=3, warm_up=True)
+    """The machine's floating-point operations per second, at its best size of product."""
+
+    def rate(rows: int, side: int) -> float:
+        left, right = (torch.randn(n, side, device=device, dtype=dtype) for n in (rows, side))
+        out = torch.empty_like(left)
+        taken = seconds(lambda: torch.mm(left, right.T, out=out), repeats=5, warm_up=True)
+        return 2 * rows * side**2 / taken
+
+    sides = (4096, 8192) if device.type == "cuda" else (256, 512, 1024, 2048)
+    return max(rate(8192, side) for side in sides)

@@ -151,3 +151,12 @@ def test_constant_curves_give_finite_gradients_in_one_traced_graph():
     module = FewShot(encoder=Pyramid.seeded(0, **SMALL), task_length=64)
     torch.compile(module.loss, backend="eager", fullgraph=True)(torch.ones(32, 128)).backward()
     assert all(weight.grad.isfinite().all() for weight in module.parameters())
+
+
+def test_many_channels_are_refused_side_by_side_and_can_be_averaged(monkeypatch):
+    monkeypatch.setattr("cauker.models.readout.MOST_FEATURES", 10_000)
+    encoder, series = Pyramid.seeded(0, **SMALL), walks(3, 45, 64)
+    with pytest.raises(InputError, match="45 channels"):
+        encoder.embed(series)
+    each = encoder.embed(series.flatten(0, 1)).unflatten(0, (3, 45))
+    torch.testing.assert_close(encoder.embed(series, channels="mean"), each.mean(1))
