@@ -8,7 +8,7 @@ read at their own lengths are not padded, which would multiply the work on unequ
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from numbers import Integral
 from typing import Any
 
@@ -23,6 +23,7 @@ from cauker.errors import InputError
 # Above this, the sum of a series' squares overflows float32.
 LARGEST_VALUE = 1e16
 MOST_FEATURES = 2**21
+NATIVE_VALUES = 384
 NATIVE = "native"
 """Among `lengths`: each series' own length, or the nearest that the model takes."""
 
@@ -121,7 +122,11 @@ def embed(
             fitted = (
                 resize(run, nearest_length(run.shape[1]), antialias=antialias) for run in runs
             )
-            return torch.cat([features(run) for run in fitted])
+            # Long series go a few at a time, so that the activations stay in the cache.
+            parts = (
+                run.split(max(1, batch_size * NATIVE_VALUES // run.shape[1])) for run in fitted
+            )
+            return torch.cat([features(part) for part in chain.from_iterable(parts)])
         batch = torch.cat([resize(run, length, antialias=antialias) for run in runs])
         return features(F.pad(batch, (0, 0, 0, batch_size - len(batch))))[: len(batch)]
 

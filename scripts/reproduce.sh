@@ -9,6 +9,7 @@ train() {
 }
 
 train experiment=paper_mantis model=mantis_0.75m trainer.precision=auto "out='$OUT/paper'"
-train -m experiment=data_scaling_mantis_small trainer.max_epochs=5 "out='$OUT/data'"
-train -m experiment=generators_mantis_small data=cauker_100k seed=0,1 "out='$OUT/generators'"
+train -m experiment=data_scaling_mantis_small trainer.max_epochs=3 "out='$OUT/data'"
+train -m experiment=generators_mantis_small data=cauker_100k trainer.max_epochs=1 seed=0,1 \
+    "out='$OUT/generators'"
 "$PYTHON" -m cauker.cli.report "$OUT"

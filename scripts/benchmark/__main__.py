@@ -33,7 +33,7 @@ def cells(row: Row) -> list[str]:
         row.peer or "",
         figure(row.theirs) if row.theirs else "",
         f"{figure(ratio)}x" if ratio else "",
-        f"{row.goal:g}x{' (missed)' if missed else ''}" if row.goal else "",
+        f"{row.goal:.4g}x{' (missed)' if missed else ''}" if row.goal else "",
         f"{row.share_of_limit:.0%}" if row.share_of_limit else "",
     ]
 
