@@ -38,21 +38,23 @@ class LayerScores:
 
 def layer_scores(encoder: Any, series: Tensor) -> LayerScores:
     """Score an encoder in eval mode that has `activation_pairs`, on (n, length) series."""
-    pairs = []
+    pairs, means = [], []
     size = CPU_BATCH if encoder.device.type == "cpu" else CARD_BATCH
     for batch in resize(series, encoder.length).to(encoder.device).split(size):
         try:
             with torch.no_grad():
                 found = encoder.activation_pairs(batch)
                 pairs.append([torch.stack([side.mean(-1) for side in pair]) for pair in found])
+                means.append(
+                    [encoder.pool([each], "mean") for each in encoder.block_outputs(batch)]
+                )
         except NotImplementedError:
             raise InputError(
                 f"{type(encoder).__name__} does not expose its blocks, which layers needs: "
                 "leave it out with analyses=umap"
             ) from None
     activations = [torch.cat(block, 1).double().cpu().numpy() for block in zip(*pairs, strict=True)]
-    outputs = encoder.embed(series, layer=list(range(len(activations))), pooling="mean")
-    pooled = np.split(outputs.double().cpu().numpy(), len(activations), axis=1)
+    pooled = [torch.cat(block).double().cpu().numpy() for block in zip(*means, strict=True)]
     between = np.empty((len(pooled), len(pooled)))
     for i, j in combinations_with_replacement(range(len(pooled)), 2):
         between[i, j] = between[j, i] = linear_cka(pooled[i], pooled[j])

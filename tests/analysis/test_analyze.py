@@ -19,7 +19,7 @@ from cauker.analysis.gallery import layered_places
 from cauker.analysis.layers import layer_scores
 from cauker.analysis.similarity import affinity, linear_cka
 from cauker.errors import InputError
-from cauker.models import Mantis, Moment
+from cauker.models import Mantis, Moment, load
 
 needs_umap = pytest.mark.skipif(not importlib.util.find_spec("umap"), reason="needs umap-learn")
 
@@ -106,6 +106,14 @@ def test_layer_scores_equal_those_of_one_whole_batch(kind):
     assert scores.cka == pytest.approx([linear_cka(*pair) for pair in pairs], abs=1e-3)
     across = linear_cka(*outputs)
     assert scores.between == pytest.approx(np.array([[1, across], [across, 1]]), abs=0.01)
+
+
+def test_blocks_of_different_widths_are_compared():
+    encoder, series = load("pretrained"), CauKer(length=256)(64, seed=0)
+    with torch.no_grad():
+        first, *_, last = (each.mean(1) for each in encoder.block_outputs(series))
+    between = layer_scores(encoder, series).between
+    assert between[0, 4] == pytest.approx(linear_cka(first, last), abs=1e-3)
 
 
 @pytest.mark.cuda
