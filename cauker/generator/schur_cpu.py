@@ -9,7 +9,6 @@ and the arithmetic units, not memory, set the pace. Lanes never mix: a row's res
 depend on its neighbours. The cost is that fewer rows than lanes take as long as a full set.
 """
 
-import threading
 from typing import Any
 
 import numba
@@ -20,13 +19,13 @@ from torch import Tensor
 
 from cauker.generator.kernel_bank import Parts
 from cauker.generator.lanes import LANES, broadcast, load, multiply_add, square_root, store
+from cauker.threads import NUMBA_POOL
 
 STEPS = 8
 NEGLIGIBLE = 1e-60
 """Adding and subtracting this rounds tiny values to 0, before they decay into slow denormals."""
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
-_one_launch_at_a_time = threading.Lock()  # numba's fallback thread pool aborts on a second caller
 
 
 @_compiled
@@ -194,7 +193,7 @@ def draw(parts: Parts, noise: Tensor, jitter: float) -> Tensor:
         _draw_rows(arrays, noise.numpy(), jitter, paths.numpy(), 0, len(noise))
         return paths
     edges = np.arange(threads + 1) * len(noise) // threads
-    with _one_launch_at_a_time:
+    with NUMBA_POOL:
         numba_threads = numba.get_num_threads()
         numba.set_num_threads(threads)
         try:

@@ -5,7 +5,6 @@ A kernel is `kernel(thread, first, last, *arguments)` and handles items first to
 
 import hashlib
 import inspect
-import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -17,10 +16,10 @@ import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
+from cauker.threads import NUMBA_POOL
+
 # No reference counts: threads would fight over those of the arrays that they slice.
 kernel = register_jitable(error_model="numpy", _nrt=False)
-# Without OpenMP, numba aborts the process if two threads use its pool at once.
-_THREAD_POOL = threading.Lock()
 
 
 def threads() -> int:
@@ -48,7 +47,7 @@ def launch(function: Callable[..., None], items: int, *arguments: Tensor | float
     if count == 1:
         compiled(count, items, values)
         return
-    with _THREAD_POOL:
+    with NUMBA_POOL:
         numba.set_num_threads(count)
         compiled(count, items, values)
 
