@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_SIZE = 10**15
 MAX_LENGTH = 2**20
+MARKED_ROWS = 16
 WINDOW_VALUES = 2**25
 """A shuffling window holds about this many values at most: 128 MiB."""
 
@@ -63,6 +64,10 @@ class Corpus(ABC):
     def expect(self, indices: np.ndarray) -> None:  # noqa: B027
         """A hint that `take(indices)` comes next."""
 
+    def marks(self) -> list[float]:
+        """A few numbers that change with the contents, where settings alone do not fix those."""
+        return []
+
     def to(self, device: str | torch.device) -> Self:
         """Deliver series on `device` from now on."""
         self.device = torch.device(device)
@@ -106,6 +111,11 @@ class StoredCorpus(Corpus):
         if ahead and np.array_equal(ahead[0], indices):
             return ahead[1].result().to(self.device, non_blocking=True)
         return self.gather(indices).to(self.device, non_blocking=True)
+
+    def marks(self) -> list[float]:
+        # Not a hash, because resampling rounds differently from machine to machine.
+        rows = np.unique(np.linspace(0, self.size - 1, MARKED_ROWS).astype(np.int64))
+        return self.gather(rows).double().abs().mean(1).tolist()
 
     def expect(self, indices: np.ndarray) -> None:
         thread = ThreadPoolExecutor(1)

@@ -62,6 +62,9 @@ class MixedCorpus(Corpus):
         self.sources = [source.to(device) for source in self.sources]
         return super().to(device)
 
+    def marks(self) -> list[float]:
+        return [mark for source in self.sources for mark in source.marks()]
+
     @property
     def is_small(self) -> bool:
         return all(source.is_small for source in self.sources)

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import Logger
@@ -51,14 +52,12 @@ def fit(config: Mapping[str, Any], folder: RunFolder, place: Place, logger: Logg
     supervisor = Supervisor(config, folder=folder, plan=plan, held_out=held_out, logger=logger)
 
     plan.first_step, checkpoint, damaged = checkpoints.newest_sound(folder.checkpoints)
-    if checkpoint is not None and (size := folder.record()["corpus_size"]) != corpus.size:
-        raise InputError(
-            f"{folder.path} was started on {size} series, and the data now has {corpus.size}: "
-            "restore the data, or choose another out"
-        )
+    marks = corpus.marks()
+    if checkpoint is not None:
+        _check_same_data(folder, corpus.size, marks)
     if place.rank == 0:
         parameters = sum(weight.numel() for weight in encoder.parameters())
-        folder.update(parameters=parameters, corpus_size=corpus.size)
+        folder.update(parameters=parameters, corpus_size=corpus.size, corpus_marks=marks)
         for path in damaged:
             print(f"Passing over {path}, which is damaged", flush=True)
         if checkpoint is not None:
@@ -94,6 +93,18 @@ def choose_device(settings: Mapping[str, Any], place: Place) -> torch.device:
         )
     torch.cuda.set_device(place.local_rank)
     return torch.device("cuda", place.local_rank)
+
+
+def _check_same_data(folder: RunFolder, size: int | None, marks: list[float]) -> None:
+    record, advice = folder.record(), "restore the data, or choose another out"
+    if record["corpus_size"] != size:
+        raise InputError(
+            f"{folder.path} was started on {record['corpus_size']} series, "
+            f"and the data now has {size}: {advice}"
+        )
+    before = record.get("corpus_marks", marks)
+    if len(before) != len(marks) or not np.allclose(before, marks, rtol=1e-4, atol=0):
+        raise InputError(f"{folder.path} was started on other series than the data has: {advice}")
 
 
 def _encoder(config: Mapping[str, Any]) -> Any:
