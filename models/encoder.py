@@ -96,12 +96,7 @@ class Encoder(nn.Module):
         what is not given comes from `rich_readout`. The result has no gradient and lies on the
         device of `series`.
         """
-        keywords = {**(self.rich_readout if rich else {}), **keywords}
-        defaults = keywords.pop("lengths", self.length), keywords.pop("differences", False)
-        lengths = readout.as_list(defaults[0] if lengths is None else lengths, "lengths")
-        for length in set(lengths) - {readout.NATIVE}:
-            self.check_length(length)
-        readout.check_keywords(self.features, keywords)
+        lengths, differences, keywords = self._views(rich, lengths, differences, keywords)
         with self._inference(precision) as encoder:
             return readout.embed(
                 lambda batch: encoder.features(batch, **keywords),
@@ -110,10 +105,43 @@ class Encoder(nn.Module):
                 lengths=lengths,
                 nearest_length=self._nearest_length,
                 antialias=self.antialias,
-                differences=defaults[1] if differences is None else differences,
+                differences=differences,
                 channels=self.default_channels if channels is None else channels,
                 batch_size=batch_size,
             )
+
+    def feature_groups(
+        self,
+        *,
+        rich: bool = False,
+        lengths: int | str | Sequence[int | str] | None = None,
+        differences: bool | None = None,
+        channels: str | None = None,
+        batch_size: int | None = None,
+        precision: str = "fast",
+        **keywords: Any,
+    ) -> list[int]:
+        """The sizes of the runs of columns that `embed`, given these keywords, gives one channel.
+
+        A run comes from one view of the series and, if the network says so, from one of its parts.
+        """
+        lengths, differences, keywords = self._views(rich, lengths, differences, keywords)
+        return self._groups_of_view(**keywords) * len(lengths) * (2 if differences else 1)
+
+    def _groups_of_view(self, **keywords: Any) -> list[int]:
+        return [self.embed(torch.zeros(1, self.length), batch_size=1, **keywords).shape[1]]
+
+    def _views(
+        self, rich: bool, lengths: Any, differences: bool | None, keywords: dict[str, Any]
+    ) -> tuple[list[int | str], bool, dict[str, Any]]:
+        """`embed`'s lengths and differences, and the keywords left for `features`, all checked."""
+        keywords = {**(self.rich_readout if rich else {}), **keywords}
+        defaults = keywords.pop("lengths", self.length), keywords.pop("differences", False)
+        lengths = readout.as_list(defaults[0] if lengths is None else lengths, "lengths")
+        for length in set(lengths) - {readout.NATIVE}:
+            self.check_length(length)
+        readout.check_keywords(self.features, keywords)
+        return lengths, defaults[1] if differences is None else differences, keywords
 
     def check_length(self, length: int) -> None:
         if not self.shortest <= length <= self.longest or length % self.length_multiple:

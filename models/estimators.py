@@ -22,6 +22,7 @@ from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from cauker.data.labelled.series import Series, clean, longest, pad
 from cauker.device import choose_device
@@ -34,6 +35,8 @@ from cauker.models.weights import load
 DEFAULT_ENCODER = "pretrained"
 DEFAULT_PROBE = "best"
 PREDICT_CHUNK = 1024
+LEAST_THREADED_ROWS = 1000
+"""Smaller fits, and all predictions, give BLAS one thread: its idle ones spin against torch's."""
 
 EncoderSource = str | Path | Encoder
 Seed = int | np.random.RandomState | None
@@ -156,7 +159,7 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
 
     Parameters
     ----------
-    classifier : "ridge", "logistic", "forest" or "svm", in place of the probe's
+    classifier : "banded", "ridge", "logistic", "forest" or "svm", in place of the probe's
     fine_tune_epochs : above 0, a copy of the encoder is first trained on the labels
     learning_rate, batch_size : of fine-tuning
     random_state : seeds the forest, the padding and fine-tuning
@@ -209,7 +212,9 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
                 seed=self.seed_,
             )
         classifier = self.probe_.new_classifier(self.encoder_, self.seed_)
-        self.classifier_ = classifier.fit(self.probe_.features(self.encoder_, series), codes)
+        features = self.probe_.features(self.encoder_, series)
+        with threadpool_limits(1 if len(series) < LEAST_THREADED_ROWS else None, "blas"):
+            self.classifier_ = classifier.fit(features, codes)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -231,9 +236,12 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
 
     def _classify(self, method: str, X: Any) -> np.ndarray:
         series = self._new_series(X)
-        chunks = (series[at : at + PREDICT_CHUNK] for at in range(0, len(series), PREDICT_CHUNK))
-        features = (self.probe_.features(self.encoder_, chunk) for chunk in chunks)
-        return np.concatenate(list(map(getattr(self.classifier_, method), features)))
+        parts = []
+        for start in range(0, len(series), PREDICT_CHUNK):
+            features = self.probe_.features(self.encoder_, series[start : start + PREDICT_CHUNK])
+            with threadpool_limits(1, "blas"):
+                parts.append(getattr(self.classifier_, method)(features))
+        return np.concatenate(parts)
 
     def _check_fine_tuning(self) -> None:
         for name, least in (("fine_tune_epochs", 0), ("batch_size", 2)):

@@ -4,12 +4,15 @@ Each is defined here in plain torch, which is what CUDA runs and torch.compile f
 hands over to its kernel, for the sizes and number formats that the kernel serves.
 """
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from cauker.models.kernels import activation as activation_kernels
 from cauker.models.kernels import attention, norm, patches, pooling
+from cauker.models.kernels import stream as stream_kernels
 from cauker.models.kernels.vectors import LANES
 from cauker.models.precision import product_dtype
 
@@ -145,3 +148,22 @@ def rectify_and_pool(hidden: Tensor) -> tuple[Tensor, Tensor]:
     dtype = torch.promote_types(hidden.dtype, torch.float32)
     pooled = [values.mean(1, dtype=dtype), values.amax(1), (values > 0).mean(1, dtype=dtype)]
     return values[:, :-1:2] + values[:, 1::2], torch.stack(pooled, dim=1)
+
+
+def merge_stream(
+    stream: Tensor | None, update: Tensor, offset: Tensor, *, eps: float = 1e-5
+) -> tuple[Tensor, Tensor]:
+    """update + offset + the stream's means over pairs of steps, and the LayerNorm of that sum.
+
+    `update` is (batch, steps, experts, width), and `offset` lacks the batch. `stream` has twice
+    the steps, or one more, and may be narrower.
+    """
+    widths = math.gcd(update.shape[3], 0 if stream is None else stream.shape[3])
+    if not torch.is_grad_enabled() and has_kernel(update, width=widths):
+        return stream_kernels.merge(stream, update, offset, eps=eps)
+    summed = update + offset
+    if stream is not None:
+        even, odd = stream[:, : 2 * update.shape[1]].unflatten(1, (-1, 2)).unbind(2)
+        missing = update.shape[3] - stream.shape[3]
+        summed = summed.add(F.pad(even + odd, (0, missing)) if missing else even + odd, alpha=0.5)
+    return summed, F.layer_norm(summed, summed.shape[3:], eps=eps)

@@ -1,10 +1,12 @@
-"""A convolutional pyramid whose embedding is every stage, pooled over time.
+"""Small convolutional experts side by side, whose embedding is every stage, pooled over time.
 
-It has no positions and no fixed length, so one set of weights reads a series at any resolution.
-Each stage halves the length, which makes a deep stage as cheap as a shallow one. The cost is that
-where something happens is known only from its distance to an end, in the deep stages.
+Each expert is trained on its own family of tasks, so each ignores something different, and the
+probe weighs them for the dataset at hand. None has a fixed length: one set of weights reads a
+series at any resolution. Each stage halves the length, which makes a deep stage as cheap as a
+shallow one. Experts share no weights, and run together as one grouped convolution.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, ClassVar
@@ -16,38 +18,42 @@ from torch import Tensor, nn
 from cauker.errors import InputError
 from cauker.models import readout
 from cauker.models.encoder import Encoder, check_settings
-from cauker.models.operations import POOLED, rectify_and_pool, standardize
+from cauker.models.operations import POOLED, merge_stream, rectify_and_pool, standardize
 from cauker.models.precision import product_dtype
 
-FIRST_KERNEL, KERNEL = 8, 5
-MOST_STAGES = 10
+FIRST_KERNEL, KERNEL = 8, 7
+CHANNELS, WAVES = 3, 6
+MOST_STAGES, MOST_EXPERTS = 10, 64
 INPUTS: dict[str, Callable[[Tensor], Tensor]] = {"standard": standardize, "raw": torch.asinh}
-"""What the network may be shown. The raw series keeps its level and scale, gently squashed."""
+"""What an expert may be shown. The raw series keeps its level and scale, gently squashed."""
 
 
 class Stage(nn.Module):
-    """Narrows the last stage's output, adds it to the stream, and convolves that."""
+    """Narrows the last stage's output, adds it and the time to the stream, and convolves that."""
 
     def __init__(self, *, previous: int, stream: int, width: int) -> None:
         super().__init__()
-        self.narrow = nn.Linear(previous, stream)
+        self.narrow = nn.Conv1d(previous, stream, 1)
+        self.time = nn.Linear(WAVES, stream, bias=False)
         self.convolution = nn.Conv1d(stream, width, KERNEL)
 
-    def forward(self, pairs: Tensor, stream: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The (batch, steps, width) values before the ReLU, and the new stream."""
-        update = self.narrow(pairs)
-        if stream is not None:
-            halved = stream[:, : 2 * update.shape[1]].unflatten(1, (-1, 2)).mean(2)
-            update = update + F.pad(halved, (0, update.shape[2] - stream.shape[2]))
-        # As a two-dimensional image with channels last, the convolution needs no transposes.
-        image = F.layer_norm(update, update.shape[2:]).unsqueeze(1).permute(0, 3, 1, 2)
-        weight, bias = self.convolution.weight.unsqueeze(2), self.convolution.bias
-        hidden = F.conv2d(image, weight, bias, padding=(0, KERNEL // 2))
-        return hidden.permute(0, 2, 3, 1).squeeze(1), update
+
+class Expert(nn.Module):
+    def __init__(self, shown: str, widths: Sequence[int], streams: Sequence[int]) -> None:
+        super().__init__()
+        self.shown = shown
+        self.first = nn.Linear(CHANNELS * FIRST_KERNEL, widths[0])
+        self.stages = nn.ModuleList(
+            Stage(previous=previous, stream=stream, width=width)
+            for (previous, width), stream in zip(pairwise(widths), streams, strict=True)
+        )
 
 
 class Pyramid(Encoder):
-    """`widths` are the stages' channels, and `streams` those of the links between them."""
+    """There is one expert for each entry of `experts`, which says what it is shown.
+
+    `widths` are the channels of an expert's stages, and `streams` those of the links between them.
+    """
 
     architecture = "pyramid"
     antialias = True
@@ -57,24 +63,24 @@ class Pyramid(Encoder):
         self,
         *,
         length: int = 256,
-        widths: Sequence[int] = (128, 256, 384, 384, 384),
-        streams: Sequence[int] = (48, 64, 96, 96),
+        experts: Sequence[str] = ("standard",) * 6 + ("raw",) * 2,
+        widths: Sequence[int] = (32, 64, 64, 64, 64),
+        streams: Sequence[int] = (32, 32, 32, 32),
     ) -> None:
+        experts = readout.names(experts, "experts", INPUTS)
         widths, streams = readout.as_list(widths, "widths"), readout.as_list(streams, "streams")
-        super().__init__(length=length, widths=widths, streams=streams)
+        super().__init__(length=length, experts=experts, widths=widths, streams=streams)
+        if len(experts) > MOST_EXPERTS:
+            raise InputError(f"give up to {MOST_EXPERTS} experts, not {len(experts)}")
         if len(streams) != len(widths) - 1 or len(widths) > MOST_STAGES:
             raise InputError(f"give up to {MOST_STAGES} widths, and one fewer of streams")
         if any(earlier > later for earlier, later in pairwise(streams)):
             raise InputError(f"streams must not shrink, as {streams} do")
         for size in (min, max):
             check_settings(dropout=0, length=length, widths=size(widths), streams=size(streams))
-        self.shortest = 2 ** len(widths)
+        self.widths, self.shortest = widths, 2 ** len(widths)
         self.check_length(length)
-        self.first = nn.Linear(2 * FIRST_KERNEL, widths[0])
-        self.stages = nn.ModuleList(
-            Stage(previous=previous, stream=stream, width=width)
-            for (previous, width), stream in zip(pairwise(widths), streams, strict=True)
-        )
+        self.experts = nn.ModuleList(Expert(shown, widths, streams) for shown in experts)
 
     def features(
         self,
@@ -82,38 +88,99 @@ class Pyramid(Encoder):
         *,
         layer: int | Sequence[int] | None = None,
         pooling: str | Sequence[str] | None = None,
-        inputs: str | Sequence[str] = tuple(INPUTS),
+        inputs: str | Sequence[str] | None = None,
     ) -> Tensor:
-        """By default every pooling of every stage, for both inputs."""
-        depth = len(self.stages) + 1
-        layers = range(depth) if layer is None else readout.layer_numbers(layer, depth)
-        poolings = readout.names(POOLED if pooling is None else pooling, "pooling", POOLED)
-        shown = [INPUTS[name](series) for name in readout.names(inputs, "inputs", INPUTS)]
-        stages = self.pooled_stages(torch.cat(shown))
-        columns = torch.cat([stages[number][name] for number in layers for name in poolings], 1)
-        return columns.unflatten(0, (len(shown), -1)).transpose(0, 1).flatten(1)
-
-    def pooled_stages(self, series: Tensor) -> list[dict[str, Tensor]]:
-        """Each stage's (batch, width) poolings by name, for series that are ready to be shown."""
-        stages = [dict(zip(POOLED, each.unbind(1), strict=True)) for _, each in self._run(series)]
-        # A rarely active channel has a long-tailed mean, which suits a linear probe badly.
-        return [stage | {"mean": (stage["mean"] + 1e-3).sqrt()} for stage in stages]
+        """By default every pooling of every stage of every expert."""
+        experts, layers, poolings = self._chosen(layer, pooling, inputs)
+        stages = pooled_stages(experts, series)
+        columns = [stages[number][name] for number in layers for name in poolings]
+        return torch.cat(columns, dim=2).flatten(1)
 
     def block_outputs(self, series: Tensor) -> list[Tensor]:
         return [after for _, after in self.activation_pairs(series)]
 
     def activation_pairs(self, series: Tensor) -> list[tuple[Tensor, Tensor]]:
-        return [(hidden, hidden.relu()) for hidden, _ in self._run(standardize(series))]
+        return [(hidden, hidden.relu()) for hidden, _ in _run(list(self.experts), series)]
 
-    def _run(self, series: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each stage's values before the ReLU, and their (batch, poolings, width) summary."""
-        steps = series.diff(dim=1, prepend=series[:, :1])
-        both = torch.stack([series, F.rms_norm(steps, steps.shape[1:], eps=1e-14)], dim=2)
-        margins = (0, 0, FIRST_KERNEL // 2, FIRST_KERNEL // 2 - 1)
-        padded = F.pad(both.to(product_dtype(both)), margins).flatten(1)
-        hidden, stream = self.first(padded.unfold(1, 2 * FIRST_KERNEL, 2).contiguous()), None
-        for stage in (*self.stages, None):
-            pairs, pooled = rectify_and_pool(hidden)
-            yield hidden, pooled
-            if stage is not None:
-                hidden, stream = stage(pairs, stream)
+    def _groups_of_view(self, **keywords: Any) -> list[int]:
+        experts, layers, poolings = self._chosen(**keywords)
+        return [self.widths[number] * len(poolings) for number in layers] * len(experts)
+
+    def _chosen(
+        self, layer: Any = None, pooling: Any = None, inputs: Any = None
+    ) -> tuple[list[nn.Module], list[int], list[str]]:
+        depth, known = len(self.widths), dict.fromkeys(self._settings["experts"])
+        shown = readout.names(known if inputs is None else inputs, "inputs", known)
+        return (
+            [expert for expert in self.experts if expert.shown in shown],
+            readout.layer_numbers(range(depth) if layer is None else layer, depth),
+            readout.names(POOLED if pooling is None else pooling, "pooling", POOLED),
+        )
+
+
+def pooled_stages(experts: Sequence[Any], series: Tensor) -> list[dict[str, Tensor]]:
+    """Each stage's (batch, experts, width) poolings by name, for (batch, length) series."""
+    stages = (
+        dict(zip(POOLED, pooled.unflatten(2, (len(experts), -1)).unbind(1), strict=True))
+        for _, pooled in _run(experts, series)
+    )
+    # A rarely active channel has a long-tailed mean, which suits a linear probe badly.
+    return [stage | {"mean": (stage["mean"] + 1e-3).sqrt()} for stage in stages]
+
+
+def _run(experts: Sequence[Any], series: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each stage's (batch, steps, experts x width) values before the ReLU, and their poolings."""
+    hidden, stream = _first_stage(experts, series), None
+    for stages in (*zip(*(expert.stages for expert in experts), strict=True), None):
+        pairs, pooled = rectify_and_pool(hidden)
+        yield hidden, pooled
+        if stages is not None:
+            hidden, stream = _next_stage(stages, pairs, stream)
+
+
+def _first_stage(experts: Sequence[Any], series: Tensor) -> Tensor:
+    """One dense product, in which an expert has zeros for the input that it is not shown."""
+    shown = list(dict.fromkeys(expert.shown for expert in experts))
+    channels = torch.stack([each for name in shown for each in _channels(INPUTS[name](series))], 2)
+    count, weights = channels.shape[2], []
+    for expert in experts:
+        before = CHANNELS * shown.index(expert.shown)
+        weight = expert.first.weight.unflatten(1, (FIRST_KERNEL, CHANNELS))
+        weights.append(F.pad(weight, (before, count - before - CHANNELS)).flatten(1))
+    margins = (0, 0, FIRST_KERNEL // 2, FIRST_KERNEL // 2 - 1)
+    padded = F.pad(channels.to(product_dtype(channels)), margins).flatten(1)
+    windows = padded.unfold(1, count * FIRST_KERNEL, count).contiguous()
+    return F.linear(windows, torch.cat(weights), torch.cat([each.first.bias for each in experts]))
+
+
+def _channels(series: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The series, its steps, and those on a log scale, where a few jumps do not hide the rest."""
+    steps = series.diff(dim=1, prepend=series[:, :1])
+    steps = F.rms_norm(steps, steps.shape[1:], eps=1e-14)
+    sizes = steps.detach().abs()
+    usual = sizes.median(1, keepdim=True).values + 1e-3 * sizes.mean(1, keepdim=True) + 1e-9
+    return series, steps, 0.7 * (steps / usual).asinh()
+
+
+def _next_stage(
+    stages: Sequence[Stage], pairs: Tensor, stream: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """The values before the ReLU, and the new (batch, steps, experts, channels) stream."""
+    update = _convolve([stage.narrow for stage in stages], pairs)
+    steps, device = update.shape[1], update.device
+    time = (torch.arange(steps, device=device)[:, None] + 0.5) / steps
+    waves = 0.3 * (math.pi * time * torch.arange(1, WAVES + 1, device=device)).cos()
+    weight = torch.cat([stage.time.weight for stage in stages])
+    offset, apart = F.linear(waves.to(weight), weight), (len(stages), -1)
+    stream, normed = merge_stream(stream, update.unflatten(2, apart), offset.unflatten(1, apart))
+    return _convolve([stage.convolution for stage in stages], normed.flatten(2)), stream
+
+
+def _convolve(layers: Sequence[Any], values: Tensor) -> Tensor:
+    """Each layer on its own share of the channels of (batch, steps, channels)."""
+    weight = torch.cat([layer.weight for layer in layers]).unsqueeze(2)
+    bias = torch.cat([layer.bias for layer in layers])
+    # As a two-dimensional image with channels last, the convolution needs no transposes.
+    image = values.unsqueeze(1).permute(0, 3, 1, 2)
+    result = F.conv2d(image, weight, bias, padding=(0, weight.shape[3] // 2), groups=len(layers))
+    return result.permute(0, 2, 3, 1).squeeze(1)

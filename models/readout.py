@@ -62,7 +62,7 @@ def as_list(value: Any, name: str) -> list[Any]:
     if not values:
         raise InputError(f"{name} is empty")
     words = (NATIVE,) if name == "lengths" else ()
-    if name not in ("pooling", "inputs") and not all(
+    if name not in ("pooling", "inputs", "experts") and not all(
         isinstance(each, Integral) or each in words for each in values
     ):
         raise InputError(f"{name} must be a whole number or a list of them, not {value!r}")

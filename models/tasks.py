@@ -1,9 +1,9 @@
 """Small labelled datasets, made up from unlabelled curves.
 
 A task decides at random what tells its classes apart (a whole shape, a local one, timing, a motif
-that can be anywhere) and how much its series vary within a class (warps, shifts, gain, drift,
-clutter, noise). No single invariance suits every task, so an encoder has to keep them all apart
-instead of discarding any. The ranges were set by accuracy on half of 72 UCR datasets.
+that can be anywhere, a random process's settings, level) and how much its series vary within a
+class (warps, shifts, gain, drift, clutter, noise). Its family sets the odds and the sizes. The
+ranges were set by accuracy on half of 72 UCR datasets.
 
 Shapes: a task's setting is (tasks, 1, 1), a series' (tasks, size, 1), values (tasks, size, length).
 """
@@ -12,6 +12,10 @@ import math
 
 import torch
 from torch import Tensor
+from torch.fft import irfft, rfft
+from torch.nn.functional import layer_norm
+
+from cauker.models.task_family import Family
 
 MOST_CLASSES = 8
 MODES = 3
@@ -19,32 +23,69 @@ SHORTEST_SPAN = 0.25
 """A curve is shown whole, or zoomed in on as little as this share of it."""
 
 
-def make_tasks(curves: Tensor, *, tasks: int, size: int, length: int) -> tuple[Tensor, Tensor]:
+def make_tasks(curves: Tensor, family: Family, *, tasks: int, size: int) -> tuple[Tensor, Tensor]:
     """(tasks, size, length) series and their (tasks, size) labels, from standardised curves."""
-    maker = _Maker(curves, tasks=tasks, size=size, length=length)
-    return maker.series(), maker.labels
+    maker = _Maker(curves, family, tasks=tasks, size=size)
+    return maker.in_units(maker.measured(maker.signal())), maker.labels
 
 
 class _Maker:
-    def __init__(self, curves: Tensor, *, tasks: int, size: int, length: int) -> None:
+    def __init__(self, curves: Tensor, family: Family, *, tasks: int, size: int) -> None:
         self.curves, self.tasks, self.size, self.device = curves, tasks, size, curves.device
-        self.time = torch.linspace(0, 1, length, device=self.device)
+        self.family, self.length = family, int(family.length)
+        self.time = torch.linspace(0, 1, self.length, device=self.device)
         classes = (2 << torch.randint(4, (tasks, 1), device=self.device)).clamp(max=MOST_CLASSES)
         self.labels = torch.arange(size, device=self.device) % classes
 
-    def series(self) -> Tensor:
-        time = self.time + self.smooth(self.size) * self.scale(0.002, 0.03)
-        time = time + self.normal() * self.scale(0.001, 0.04)
-        time = time + (self.time - 0.5) * self.normal() * self.scale(0.002, 0.06)
-        unaligned = self.chance(0.3)
+    def signal(self) -> Tensor:
+        family, time = self.family, self.warped_time()
+        unaligned = self.chance(family.unaligned)
         lag = self.normal() * self.scale(0.001, 0.04)
         second = self.component(time + lag, unaligned) * self.chance(0.5) * self.scale(0.1, 1)
-        series = self.component(time, unaligned) + second + self.motif() * self.chance(0.25)
-        series = series + self.modes() * self.scale(0.008, 0.16)
-        series = series + self.clutter() * self.scale(0.012, 0.32)
-        series = series * (self.smooth(self.size) * self.scale(0.008, 0.12)).exp()
-        series = series + self.smooth(self.size) * self.scale(0.008, 0.32)
-        return series + torch.randn_like(series) * self.chance(0.6) * self.scale(0.004, 0.16)
+        series = self.component(time, unaligned) + second
+        if family.motif:
+            series = series + self.motif() * self.chance(family.motif)
+        if family.process:
+            trend = self.read(self.pick(1), self.zoom(time)) * self.chance(0.4) * self.scale(0.5, 8)
+            series = series.lerp(self.process() + trend, self.chance(family.process))
+        series = series + self.modes() * self.scale(0.008, 0.16) * family.modes
+        series = series + self.clutter() * self.scale(0.012, 0.32) * family.clutter
+        series = series * (self.smooth(self.size) * self.scale(0.008, 0.12) * family.gain).exp()
+        series = series + self.smooth(self.size) * self.scale(0.008, 0.32) * family.clutter
+        if family.baseline:
+            slow = self.read(self.pick(1), 0.8 * self.uniform(1) + time * self.scale(0.03, 0.3))
+            series = series + slow * self.chance(family.baseline) * self.scale(1, 12)
+        return series
+
+    def measured(self, series: Tensor) -> Tensor:
+        """What a sensor adds: an uneven response, noise, spikes and rounding."""
+        family = self.family
+        noise = torch.randn_like(series) * self.chance(family.noisy) * self.scale(*family.noise)
+        if not family.distorted:
+            return series + noise
+        stretched = (_standard(series) * self.scale(0.3, 2) * self.sign(1)).clamp(max=8).exp()
+        series = series.lerp(_standard(stretched) * self.sign(1), self.chance(family.distorted))
+        spikes = (torch.rand_like(series) < 0.005) * torch.randn_like(series) * self.scale(1, 10)
+        series = series + noise + spikes * self.chance(0.4 * family.distorted)
+        step = self.scale(0.03, 0.5)
+        return series.lerp((series / step).round() * step, self.chance(0.6 * family.distorted))
+
+    def in_units(self, series: Tensor) -> Tensor:
+        """A level and a scale, which may tell classes apart. Some tasks come standardised."""
+        gain = (self.cue() * self.scale(0.01, 0.2)).exp()
+        level = 2 * self.normal(1) * self.chance(0.6) + self.cue() * self.scale(0.02, 0.5)
+        measured = (_standard(series, axes=2) * gain + level) * self.scale(0.3, 20)
+        return torch.where(self.chance(0.25) > 0, _standard(series), measured)
+
+    def warped_time(self) -> Tensor:
+        warp = self.family.warp
+        time = self.time + self.smooth(self.size) * 0.75 * self.scale(*warp)
+        time = time + self.normal() * self.scale(warp[0] / 2, warp[1])
+        time = time + (self.time - 0.5) * self.normal() * self.scale(warp[0], 1.5 * warp[1])
+        if self.family.ripple:
+            ripple = self.smooth(self.size, waves=16) * self.scale(0.001, 0.02)
+            time = time + ripple * self.chance(self.family.ripple)
+        return time
 
     def component(self, time: Tensor, unaligned: Tensor) -> Tensor:
         """A curve that the whole task shares, plus one for each class."""
@@ -58,7 +99,7 @@ class _Maker:
         place = self.uniform(1).lerp(self.by_class(self.uniform(MOST_CLASSES)), self.chance(0.5))
         window = 2 * (-((time - 0.1 - 0.8 * place) / self.scale(0.03, 0.2)).square()).exp()
         own = own.lerp(own * window, self.chance(0.4) * (1 - unaligned))
-        contrast = self.scale(0.06, 1.2)
+        contrast = self.scale(0.06, 1.2) * self.family.contrast
         gain = 1 + self.normal() * self.scale(0.03, 0.3)
         return (shared + contrast * own) * gain * (1 + contrast.square()).rsqrt()
 
@@ -69,6 +110,41 @@ class _Maker:
         curve = self.by_class(self.pick(MOST_CLASSES))
         shape = self.read(curve, 0.5 + time * self.scale(0.04, 0.25))
         return shape * (-time.square().square()).clamp(min=-30).exp() * self.scale(0.7, 3)
+
+    def process(self) -> Tensor:
+        """Noise, events or beats, drawn anew for each series, through its class's filter."""
+        noise, draws, heights = (
+            draw(self.tasks, self.size, self.length, device=self.device)
+            for draw in (torch.randn, torch.rand, torch.randn)
+        )
+        events = (draws < self.setting(0.02, 0.2, 0.5)) * (1 + noise * self.setting(0.1, 2, 0.4))
+        pace = (1 + noise * self.setting(0.05, 1, 0.4)) / self.setting(4, self.length / 3, 0.15)
+        beat = (pace.cumsum(2) + self.uniform(self.size)).floor()
+        beats = (beat.diff(prepend=beat[..., :1]) > 0) * (1 + heights * self.scale(0.03, 0.5))
+        kind = self.uniform(1)
+        source = torch.where(kind < 0.3, noise, torch.where(kind < 0.65, events, beats))
+
+        lag = (self.time - 0.5) * (self.length - 1) / self.setting(1, self.length / 8, 0.25)
+        time = 0.5 + lag * self.scale(0.01, 0.1)
+        response = self.read(self.pick(1), time) + self.normal(1)
+        response += self.read(self.by_class(self.pick(MOST_CLASSES)), time) * self.scale(0.1, 1)
+        response += self.read(self.pick(self.size), time) * self.scale(0.05, 0.5)
+        response *= (-lag.square()).clamp(min=-30).exp()
+        series = _standard(irfft(rfft(source) * rfft(response), self.length) + 1e-4 * heights)
+
+        is_on = ((series - 1.5 * self.uniform(1)) * self.setting(3, 30, 0.3)).clamp(-30, 30)
+        switched = is_on.sigmoid() * (1 + heights * self.setting(0.01, 0.2, 0.5))
+        return series.lerp(_standard(switched), self.chance(0.25))
+
+    def setting(self, low: float, high: float, spread: float) -> Tensor:
+        """A task's value, moved a little for each series and perhaps for each class."""
+        of_class = self.by_class(self.normal(MOST_CLASSES)) * self.chance(0.5) * self.uniform(1)
+        of_series = 0.7 * self.normal() * self.uniform(1)
+        return self.scale(low, high) * (spread * (of_class + of_series)).exp()
+
+    def cue(self) -> Tensor:
+        """A normal draw for each series, shifted by its class in half of the tasks."""
+        return self.normal() + 1.5 * self.by_class(self.normal(MOST_CLASSES)) * self.chance(0.5)
 
     def modes(self) -> Tensor:
         """A few directions along which all of a task's series vary, whatever their class."""
@@ -110,8 +186,8 @@ class _Maker:
     def uniform(self, count: int) -> Tensor:
         return torch.rand(self.tasks, count, 1, device=self.device)
 
-    def normal(self) -> Tensor:
-        return torch.randn(self.tasks, self.size, 1, device=self.device)
+    def normal(self, count: int | None = None) -> Tensor:
+        return torch.randn(self.tasks, count or self.size, 1, device=self.device)
 
     def sign(self, count: int) -> Tensor:
         return torch.where(self.uniform(count) < 0.5, -1.0, 1.0)
@@ -122,3 +198,7 @@ class _Maker:
     def scale(self, low: float, high: float, count: int = 1) -> Tensor:
         """Log-uniform between the two."""
         return low * (high / low) ** self.uniform(count)
+
+
+def _standard(values: Tensor, axes: int = 1) -> Tensor:
+    return layer_norm(values, values.shape[-axes:], eps=1e-12)

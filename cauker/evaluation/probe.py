@@ -14,14 +14,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from cauker.data.labelled.series import Series
-from cauker.encoder import SeriesEncoder
+from cauker.encoder import GroupedEncoder, SeriesEncoder
 from cauker.errors import InputError
 from cauker.evaluation.forest import Forest
 from cauker.evaluation.ridge import Ridge
 from cauker.evaluation.svm import SearchedSVM
 
 PAPER_SEED = 42
-CLASSIFIERS = ("paper", "forest", "svm", "logistic", "ridge")
+CLASSIFIERS = ("paper", "forest", "svm", "logistic", "ridge", "banded")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +73,8 @@ class Probe:
                 return SearchedSVM()
             case "logistic":
                 return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+            case "banded" if isinstance(encoder, GroupedEncoder):
+                return Ridge(groups=encoder.feature_groups(**self.readout))
             case _:
                 return Ridge()
 

@@ -14,8 +14,10 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from cauker.errors import InputError
+from cauker.evaluation.evidence import group_weights, judging_rows
 
 PENALTIES = tuple(np.logspace(-4, 1, 11).tolist())
+SCALE_FLOOR = 0.1
 BLOCK = 2048
 MAX_SIDE = 30_000
 
@@ -26,11 +28,21 @@ class Ridge(ClassifierMixin, BaseEstimator):
     The floor keeps a feature that barely moves in training from dominating at test time.
     `penalties` are relative to the standardised features' total variance, so one grid suits any
     width. Probabilities are a softmax of the scores, scaled to fit the leave-one-out scores.
+
+    `groups` are the sizes of runs of columns that each get a penalty of their own, which is known
+    as banded ridge. The pattern repeats over wider features, so a series' channels share them.
     """
 
-    def __init__(self, *, floor: float = 0.1, penalties: Sequence[float] = PENALTIES) -> None:
+    def __init__(
+        self,
+        *,
+        floor: float = SCALE_FLOOR,
+        penalties: Sequence[float] = PENALTIES,
+        groups: Sequence[int] = (),
+    ) -> None:
         self.floor = floor
         self.penalties = penalties
+        self.groups = groups
 
     def fit(self, features: np.ndarray, labels: np.ndarray) -> Self:
         rows, width = features.shape
@@ -46,6 +58,11 @@ class Ridge(ClassifierMixin, BaseEstimator):
         spread = np.concatenate([features[:, b].std(0, dtype=np.float64) for b in _blocks(width)])
         self.scale_ = spread + self.floor * spread.mean()
         self.scale_[self.scale_ == 0] = 1
+        if len(self.groups) > 1 and len(self.classes_) > 1:
+            judges = judging_rows(codes)
+            self.group_weights_ = group_weights(self._group_grams(features, judges), codes[judges])
+            weights = np.repeat(self.group_weights_, self.groups)
+            self.scale_ /= np.sqrt(np.resize(weights, width))
 
         values, basis = self._spectrum(features)
         alphas = np.asarray(self.penalties) * (values.sum() / rows or 1)
@@ -80,6 +97,18 @@ class Ridge(ClassifierMixin, BaseEstimator):
         block = features[:, columns] - self.mean_[columns]
         block /= self.scale_[columns]
         return block
+
+    def _group_grams(self, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        period = sum(self.groups)
+        if features.shape[1] % period:
+            raise InputError(f"groups of {period} columns do not fill {features.shape[1]} features")
+        grams = np.zeros((len(self.groups), len(rows), len(rows)), dtype=np.float32)
+        sizes = np.tile(self.groups, features.shape[1] // period)
+        for number, (size, end) in enumerate(zip(sizes, sizes.cumsum(), strict=True)):
+            part = features[rows, end - size : end] / self.scale_[end - size : end]
+            part = (part - part.mean(axis=0)).astype(np.float32)
+            grams[number % len(grams)] += part @ part.T
+        return grams
 
     def _spectrum(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Squared singular values (rank,) and left vectors (rows, rank), once standardised."""

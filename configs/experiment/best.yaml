@@ -6,7 +6,7 @@ defaults:
   - override /data: cauker_endless
   - override /probe: best
 
-batch_size: 256
+batch_size: 128
 
 trainer:
-  max_steps: 8000
+  max_steps: 5000

@@ -4,5 +4,6 @@ defaults:
 
 _target_: cauker.models.Pyramid
 length: 256
-widths: [128, 256, 384, 384, 384]
-streams: [48, 64, 96, 96]
+experts: [standard, standard, standard, standard, standard, standard, raw, raw]  # what each is shown
+widths: [32, 64, 64, 64, 64]
+streams: [32, 32, 32, 32]

@@ -1,6 +1,6 @@
-# One ridge model on the encoder's richest read-out, with unequal series at their own lengths.
+# One banded ridge model on the encoder's richest read-out, with unequal series at their own lengths.
 name: best
-classifier: ridge
+classifier: banded
 ragged: keep
 readout:      # keywords for embed; null is the rich read-out's choice
   rich: true

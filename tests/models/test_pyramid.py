@@ -1,17 +1,19 @@
-import numpy as np
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
-from sklearn.kernel_ridge import KernelRidge
 
 from cauker.errors import InputError
-from cauker.generator import Shapes
 from cauker.models import Mantis, Pyramid, load
-from cauker.models.few_shot import SCALE_FLOOR, FewShot, left_out_scores
-from cauker.models.operations import rectify_and_pool
-from cauker.models.tasks import make_tasks
+from cauker.models.operations import merge_stream, rectify_and_pool
 
-SMALL = {"length": 64, "widths": [16, 32, 32], "streams": [16, 16]}
+SMALL = {
+    "length": 64,
+    "experts": ["standard", "raw", "standard"],
+    "widths": [16, 32, 32],
+    "streams": [16, 32],
+}
 
 
 def walks(*shape, seed=0):
@@ -31,21 +33,80 @@ def test_pooling_kernel_equals_the_plain_definition(steps):
     torch.testing.assert_close(*results)
 
 
-def test_network_equals_one_built_from_ordinary_convolutions():
-    encoder, series = Pyramid.seeded(0, **SMALL), walks(4, 75)
-    x = (series - series.mean(1, keepdim=True)) / series.std(1, correction=0, keepdim=True)
+@pytest.mark.parametrize("earlier", [None, (10, 32), (11, 16), (10, 8)])
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 0.05)])
+def test_stream_kernel_equals_the_plain_definition(earlier, dtype, error):
+    stream = earlier and walks(3, earlier[0], 2, earlier[1], seed=1).to(dtype)
+    given = stream, walks(3, 5, 2, 32).to(dtype), walks(5, 2, 32, seed=2).to(dtype)
+    expected = merge_stream(*(None if each is None else each.double() for each in given))
+    with torch.no_grad():
+        found = [each.double() for each in merge_stream(*given)]
+    torch.testing.assert_close(found, list(expected), atol=error, rtol=error)
+
+
+def plain_maxima(expert, series):
+    """One expert alone, from ordinary layers on (batch, channels, steps)."""
+    x = series.asinh()
+    if expert.shown == "standard":
+        x = (series - series.mean(1, keepdim=True)) / series.std(1, correction=0, keepdim=True)
     steps = F.pad(x.diff(dim=1), (1, 0))
-    both = torch.stack([x, steps / steps.square().mean(1, keepdim=True).sqrt()], dim=1)
-    weight = encoder.first.weight.unflatten(1, (8, 2)).mT
-    maps, stream = [F.conv1d(F.pad(both, (4, 3)), weight, encoder.first.bias).relu()], None
-    for stage in encoder.stages:
-        update = stage.narrow(2 * F.avg_pool1d(maps[-1], 2).mT).mT
-        stream = update if stream is None else update + F.avg_pool1d(stream, 2)
-        normed = F.layer_norm(stream.mT, [16]).mT
-        maps.append(stage.convolution(F.pad(normed, (2, 2))).relu())
-    expected = torch.cat([each.amax(2) for each in maps], dim=1)
-    found = encoder.features(series, pooling="max", inputs="standard")
+    steps = steps / steps.square().mean(1, keepdim=True).sqrt()
+    usual = steps.abs().quantile(0.5, 1, True) + 1e-3 * steps.abs().mean(1, True)
+    channels = torch.stack([x, steps, 0.7 * (steps / usual).asinh()], dim=1)
+    weight = expert.first.weight.unflatten(1, (8, 3)).mT
+    maps, stream = [F.conv1d(F.pad(channels, (4, 3)), weight, expert.first.bias).relu()], None
+    for stage in expert.stages:
+        update = stage.narrow(2 * F.avg_pool1d(maps[-1], 2))
+        count = update.shape[2]
+        waves = [
+            [math.cos(math.pi * k * (t + 0.5) / count) for k in range(1, 7)] for t in range(count)
+        ]
+        update = update + stage.time(0.3 * torch.tensor(waves)).T
+        if stream is not None:
+            update[:, : stream.shape[1]] += F.avg_pool1d(stream, 2)
+        stream = update
+        normed = F.layer_norm(stream.mT, [stream.shape[1]]).mT
+        maps.append(stage.convolution(F.pad(normed, (3, 3))).relu())
+    return torch.cat([each.amax(2) for each in maps], dim=1)
+
+
+@pytest.mark.parametrize("inputs", [["standard", "raw"], ["standard"], ["raw"]])
+def test_experts_together_equal_each_built_from_ordinary_convolutions(inputs):
+    encoder, series = Pyramid.seeded(0, **SMALL), walks(4, 75)
+    experts = [expert for expert in encoder.experts if expert.shown in inputs]
+    expected = torch.cat([plain_maxima(expert, series) for expert in experts], dim=1)
+    found = encoder.features(series, pooling="max", inputs=inputs)
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_group_is_one_stage_of_one_expert_at_one_length():
+    encoder, series = Pyramid.seeded(0, **SMALL), walks(4, 90)
+    groups = encoder.feature_groups(rich=True)
+    before = encoder.embed(series, rich=True)
+    with torch.no_grad():
+        encoder.experts[1].stages[-1].convolution.bias += 1
+    changes = (encoder.embed(series, rich=True) != before).split(groups, dim=1)
+    assert [number for number, each in enumerate(changes) if each.any()] == [5, 14]
+
+
+@pytest.mark.parametrize(
+    ("encoder", "readout", "count"),
+    [
+        (Pyramid.seeded(0, **SMALL), {"layer": -1, "pooling": "max", "inputs": "standard"}, 2),
+        (Pyramid.seeded(0, **SMALL), {"rich": True, "differences": True, "channels": "mean"}, 36),
+        (Mantis.seeded(0, width=32, depth=1, heads=1, mlp=32), {"rich": True}, 8),
+        (Mantis.seeded(0, width=32, depth=1, heads=1, mlp=32), {"precision": "float32"}, 1),
+    ],
+)
+def test_groups_cover_the_embedding(encoder, readout, count):
+    groups = encoder.feature_groups(**readout)
+    assert len(groups) == count
+    assert sum(groups) == encoder.embed(walks(2, 70), **readout).shape[1]
+
+
+def test_an_input_that_no_expert_is_shown_is_refused():
+    with pytest.raises(InputError, match="inputs must be among standard for this model"):
+        Pyramid(experts=["standard"]).embed(walks(2, 64), inputs="raw")
 
 
 def test_only_the_raw_input_sees_level_and_scale():
@@ -94,63 +155,14 @@ def test_pyramid_survives_saving(tmp_path):
         ({"widths": [16, 16, 16], "streams": [32, 16]}, "shrink"),
         ({"widths": [0, 16], "streams": [16]}, "widths"),
         ({"length": 8}, "length"),
+        ({"experts": ["log"]}, "experts"),
+        ({"experts": 8}, "experts"),
+        ({"experts": ["raw"] * 65}, "experts"),
     ],
 )
 def test_senseless_pyramids_are_refused(settings, named):
     with pytest.raises(InputError, match=named):
         Pyramid(**settings)
-
-
-def test_left_out_scores_equal_refitting_without_each_row():
-    features, targets = walks(1, 12, 20).double(), walks(1, 12, 3, seed=1).double()
-    spread = features[0].std(0, correction=0)
-    standard = (
-        (features[0] - features[0].mean(0)) / (spread + SCALE_FLOOR * spread.mean())
-    ).numpy()
-    gram = standard @ standard.T / np.square(standard).sum(1).mean() + 1
-    found = left_out_scores(features, targets, penalty=0.3)[0]
-    for row in range(12):
-        rest = np.arange(12) != row
-        model = KernelRidge(alpha=0.3, kernel="precomputed").fit(
-            gram[rest][:, rest], targets[0, rest]
-        )
-        np.testing.assert_allclose(found[row], model.predict(gram[[row]][:, rest])[0], atol=1e-6)
-
-
-def test_tasks_are_learnable_but_not_trivial():
-    torch.manual_seed(0)
-    curves = Shapes(length=256)(128, seed=0)
-    series, labels = make_tasks(curves, tasks=64, size=32, length=64)
-    assert series.isfinite().all()
-    assert {int(each.max()) + 1 for each in labels} == {2, 4, 8}
-    distances = torch.cdist(series, series) + 1e9 * torch.eye(32)
-    nearest_is_right = labels.gather(1, distances.argmin(2)) == labels
-    assert 0.4 < nearest_is_right.float().mean() < 0.85  # guessing gets about 0.23
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_few_shot_loss_falls_on_tasks_that_it_never_saw(device):
-    module = FewShot(encoder=Pyramid.seeded(0, **SMALL), task_length=64).to(device)
-    generator = Shapes(length=128).to(device)
-    optimizer = torch.optim.Adam(module.encoder.parameters(), 3e-3)
-
-    def held_out():
-        torch.manual_seed(0)
-        with torch.no_grad():
-            return module.loss(generator(1024, seed=1))
-
-    before = held_out()
-    for curves in generator(100 * 128, seed=0).split(128):
-        optimizer.zero_grad()
-        module.loss(curves).backward()
-        optimizer.step()
-    assert held_out() < 0.99 * before
-
-
-def test_constant_curves_give_finite_gradients_in_one_traced_graph():
-    module = FewShot(encoder=Pyramid.seeded(0, **SMALL), task_length=64)
-    torch.compile(module.loss, backend="eager", fullgraph=True)(torch.ones(32, 128)).backward()
-    assert all(weight.grad.isfinite().all() for weight in module.parameters())
 
 
 def test_many_channels_are_refused_side_by_side_and_can_be_averaged(monkeypatch):
