@@ -1,12 +1,11 @@
 """Our objective: be a good basis for a ridge classifier on tasks that the encoder has never seen.
 
-Each batch of curves becomes a few small labelled tasks for each expert, from the expert's own
-family. Ridge's leave-one-out predictions have a closed form, so their cross-entropy trains the
-expert directly for the probe that will read it. Every stage is also scored alone: otherwise the
-early ones only learn to feed the late ones.
+Each batch of curves becomes a few small labelled tasks, drawn anew for each expert. Ridge's
+leave-one-out predictions have a closed form, so their cross-entropy trains the expert directly for
+the probe that will read it. Every stage is also scored alone: otherwise the early ones only learn
+to feed the late ones.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -19,11 +18,7 @@ from cauker.models.operations import standardize
 from cauker.models.optimization import check_number
 from cauker.models.pretraining import Pretraining
 from cauker.models.pyramid import Pyramid, pooled_stages
-from cauker.models.task_family import Family
 from cauker.models.tasks import MOST_CLASSES, make_tasks
-
-USUAL_LENGTH = 128
-"""A family of longer series gets fewer tasks, so that every expert costs the same."""
 
 
 def left_out_scores(features: Tensor, targets: Tensor, *, penalty: float) -> Tensor:
@@ -48,8 +43,8 @@ class FewShot(Pretraining):
     def __init__(
         self,
         *,
-        families: Mapping[str, Mapping[str, Any]],
         task_size: int = 32,
+        task_length: int = 128,
         penalty: float = 1.0,
         stage_weight: float = 2.0,
         **settings: Any,
@@ -60,31 +55,28 @@ class FewShot(Pretraining):
                 f"the few-shot objective needs model=pyramid, not {self.encoder.architecture}"
             )
         check_number("objective.task_size", task_size, 2 * MOST_CLASSES, 4096)
+        check_number("objective.task_length", task_length, self.encoder.shortest, 4096)
         check_number("objective.penalty", penalty, 1e-4)
         check_number("objective.stage_weight", stage_weight, 0)
         if self.batch_size is not None and self.batch_size % task_size:
             raise InputError(f"batch_size must be a multiple of objective.task_size, {task_size}")
-        experts, shortest = len(self.encoder.experts), self.encoder.shortest
-        if not isinstance(families, Mapping) or len(families) != experts:
-            raise InputError(
-                f"objective.families must name one family for each of {experts} experts"
-            )
-        self.families = [Family.of(*each, shortest=shortest) for each in families.items()]
-        self.task_size, self.penalty, self.stage_weight = int(task_size), penalty, stage_weight
-        self.log_sharpness = nn.Parameter(torch.full((experts, len(self.encoder.widths) + 1), 1.8))
+        self.task_size, self.task_length = int(task_size), int(task_length)
+        self.penalty, self.stage_weight = penalty, stage_weight
+        losses = (len(self.encoder.experts), len(self.encoder.widths) + 1)
+        self.log_sharpness = nn.Parameter(torch.full(losses, 1.8))
 
     def loss(self, series: Tensor) -> Tensor:
         encoder: Any = self.encoder
         curves = standardize(series)
-        experts = zip(encoder.experts, self.families, self.log_sharpness.exp(), strict=True)
+        experts = zip(encoder.experts, self.log_sharpness.exp(), strict=True)
         return torch.stack([self._expert_loss(curves, *each) for each in experts]).mean()
 
-    def _expert_loss(
-        self, curves: Tensor, expert: nn.Module, family: Family, sharpness: Tensor
-    ) -> Tensor:
-        tasks = max(1, len(curves) * USUAL_LENGTH // int(family.length) // self.task_size)
+    def _expert_loss(self, curves: Tensor, expert: nn.Module, sharpness: Tensor) -> Tensor:
+        tasks = max(1, len(curves) // self.task_size)
         with torch.autocast(self.device.type, enabled=False):
-            series, labels = make_tasks(curves, family, tasks=tasks, size=self.task_size)
+            series, labels = make_tasks(
+                curves, tasks=tasks, size=self.task_size, length=self.task_length
+            )
         # The share of active steps has no gradient, so it is left out.
         alone = [
             torch.cat([stage["mean"], stage["max"]], 2).view(*labels.shape, -1)

@@ -1,9 +1,9 @@
 """Small convolutional experts side by side, whose embedding is every stage, pooled over time.
 
-Each expert is trained on its own family of tasks, so each ignores something different, and the
-probe weighs them for the dataset at hand. None has a fixed length: one set of weights reads a
-series at any resolution. Each stage halves the length, which makes a deep stage as cheap as a
-shallow one. Experts share no weights, and run together as one grouped convolution.
+Each expert is trained alone, on tasks of its own, and the probe weighs their stages for the dataset
+at hand. None has a fixed length: one set of weights reads a series at any resolution. Each stage
+halves the length, which makes a deep stage as cheap as a shallow one. Experts share no weights,
+and run together as one grouped convolution.
 """
 
 import math

@@ -2,8 +2,8 @@
 
 A task decides at random what tells its classes apart (a whole shape, a local one, timing, a motif
 that can be anywhere, a random process's settings, level) and how much its series vary within a
-class (warps, shifts, gain, drift, clutter, noise). Its family sets the odds and the sizes. The
-ranges were set by accuracy on half of 72 UCR datasets.
+class (warps, shifts, gain, drift, clutter, noise). No single invariance suits every task, so an
+encoder has to keep them all apart. The ranges were set by accuracy on half of 72 UCR datasets.
 
 Shapes: a task's setting is (tasks, 1, 1), a series' (tasks, size, 1), values (tasks, size, length).
 """
@@ -15,60 +15,46 @@ from torch import Tensor
 from torch.fft import irfft, rfft
 from torch.nn.functional import layer_norm
 
-from cauker.models.task_family import Family
-
 MOST_CLASSES = 8
 MODES = 3
 SHORTEST_SPAN = 0.25
 """A curve is shown whole, or zoomed in on as little as this share of it."""
 
 
-def make_tasks(curves: Tensor, family: Family, *, tasks: int, size: int) -> tuple[Tensor, Tensor]:
+def make_tasks(curves: Tensor, *, tasks: int, size: int, length: int) -> tuple[Tensor, Tensor]:
     """(tasks, size, length) series and their (tasks, size) labels, from standardised curves."""
-    maker = _Maker(curves, family, tasks=tasks, size=size)
+    maker = _Maker(curves, tasks=tasks, size=size, length=length)
     return maker.in_units(maker.measured(maker.signal())), maker.labels
 
 
 class _Maker:
-    def __init__(self, curves: Tensor, family: Family, *, tasks: int, size: int) -> None:
+    def __init__(self, curves: Tensor, *, tasks: int, size: int, length: int) -> None:
         self.curves, self.tasks, self.size, self.device = curves, tasks, size, curves.device
-        self.family, self.length = family, int(family.length)
-        self.time = torch.linspace(0, 1, self.length, device=self.device)
+        self.length, self.time = length, torch.linspace(0, 1, length, device=self.device)
         classes = (2 << torch.randint(4, (tasks, 1), device=self.device)).clamp(max=MOST_CLASSES)
         self.labels = torch.arange(size, device=self.device) % classes
 
     def signal(self) -> Tensor:
-        family, time = self.family, self.warped_time()
-        unaligned = self.chance(family.unaligned)
+        time, unaligned = self.warped_time(), self.chance(0.4)
         lag = self.normal() * self.scale(0.001, 0.04)
         second = self.component(time + lag, unaligned) * self.chance(0.5) * self.scale(0.1, 1)
-        series = self.component(time, unaligned) + second
-        if family.motif:
-            series = series + self.motif() * self.chance(family.motif)
-        if family.process:
-            trend = self.read(self.pick(1), self.zoom(time)) * self.chance(0.4) * self.scale(0.5, 8)
-            series = series.lerp(self.process() + trend, self.chance(family.process))
-        series = series + self.modes() * self.scale(0.008, 0.16) * family.modes
-        series = series + self.clutter() * self.scale(0.012, 0.32) * family.clutter
-        series = series * (self.smooth(self.size) * self.scale(0.008, 0.12) * family.gain).exp()
-        series = series + self.smooth(self.size) * self.scale(0.008, 0.32) * family.clutter
-        if family.baseline:
-            slow = self.read(self.pick(1), 0.8 * self.uniform(1) + time * self.scale(0.03, 0.3))
-            series = series + slow * self.chance(family.baseline) * self.scale(1, 12)
-        return series
+        series = self.component(time, unaligned) + second + self.motif() * self.chance(0.25)
+        trend = self.read(self.pick(1), self.zoom(time)) * self.chance(0.4) * self.scale(0.5, 8)
+        series = series.lerp(self.process() + trend, self.chance(0.1))
+        series = series + self.modes() * self.scale(0.008, 0.16)
+        series = series + self.clutter() * self.scale(0.012, 0.32)
+        series = series * (self.smooth(self.size) * self.scale(0.008, 0.12)).exp()
+        return series + self.smooth(self.size) * self.scale(0.008, 0.32)
 
     def measured(self, series: Tensor) -> Tensor:
         """What a sensor adds: an uneven response, noise, spikes and rounding."""
-        family = self.family
-        noise = torch.randn_like(series) * self.chance(family.noisy) * self.scale(*family.noise)
-        if not family.distorted:
-            return series + noise
+        noise = torch.randn_like(series) * self.chance(0.6) * self.scale(0.004, 0.16)
         stretched = (_standard(series) * self.scale(0.3, 2) * self.sign(1)).clamp(max=8).exp()
-        series = series.lerp(_standard(stretched) * self.sign(1), self.chance(family.distorted))
+        series = series.lerp(_standard(stretched) * self.sign(1), self.chance(0.1))
         spikes = (torch.rand_like(series) < 0.005) * torch.randn_like(series) * self.scale(1, 10)
-        series = series + noise + spikes * self.chance(0.4 * family.distorted)
+        series = series + noise + spikes * self.chance(0.04)
         step = self.scale(0.03, 0.5)
-        return series.lerp((series / step).round() * step, self.chance(0.6 * family.distorted))
+        return series.lerp((series / step).round() * step, self.chance(0.06))
 
     def in_units(self, series: Tensor) -> Tensor:
         """A level and a scale, which may tell classes apart. Some tasks come standardised."""
@@ -78,14 +64,9 @@ class _Maker:
         return torch.where(self.chance(0.25) > 0, _standard(series), measured)
 
     def warped_time(self) -> Tensor:
-        warp = self.family.warp
-        time = self.time + self.smooth(self.size) * 0.75 * self.scale(*warp)
-        time = time + self.normal() * self.scale(warp[0] / 2, warp[1])
-        time = time + (self.time - 0.5) * self.normal() * self.scale(warp[0], 1.5 * warp[1])
-        if self.family.ripple:
-            ripple = self.smooth(self.size, waves=16) * self.scale(0.001, 0.02)
-            time = time + ripple * self.chance(self.family.ripple)
-        return time
+        time = self.time + self.smooth(self.size) * 0.75 * self.scale(0.004, 0.06)
+        time = time + self.normal() * self.scale(0.002, 0.06)
+        return time + (self.time - 0.5) * self.normal() * self.scale(0.004, 0.09)
 
     def component(self, time: Tensor, unaligned: Tensor) -> Tensor:
         """A curve that the whole task shares, plus one for each class."""
@@ -99,7 +80,7 @@ class _Maker:
         place = self.uniform(1).lerp(self.by_class(self.uniform(MOST_CLASSES)), self.chance(0.5))
         window = 2 * (-((time - 0.1 - 0.8 * place) / self.scale(0.03, 0.2)).square()).exp()
         own = own.lerp(own * window, self.chance(0.4) * (1 - unaligned))
-        contrast = self.scale(0.06, 1.2) * self.family.contrast
+        contrast = self.scale(0.06, 1.2) * 1.3
         gain = 1 + self.normal() * self.scale(0.03, 0.3)
         return (shared + contrast * own) * gain * (1 + contrast.square()).rsqrt()
 

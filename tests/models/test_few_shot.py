@@ -1,9 +1,6 @@
-from importlib.resources import files
-
 import numpy as np
 import pytest
 import torch
-from omegaconf import OmegaConf
 from sklearn.kernel_ridge import KernelRidge
 
 from cauker.errors import InputError
@@ -12,26 +9,21 @@ from cauker.generator import Shapes
 from cauker.models import Pyramid
 from cauker.models.few_shot import FewShot, left_out_scores
 from cauker.models.operations import standardize
-from cauker.models.task_family import Family
-from cauker.models.tasks import make_tasks
-
-CONFIG = OmegaConf.create((files("cauker.configs") / "objective" / "few_shot.yaml").read_text())
-FAMILIES = OmegaConf.to_container(CONFIG.objective.families)
+from cauker.models.tasks import _Maker, make_tasks
 
 
 def walks(*shape, seed=0):
     return torch.randn(*shape, generator=torch.Generator().manual_seed(seed)).cumsum(-1)
 
 
-def objective(families):
-    experts = (["standard", "raw"] * len(families))[: len(families)]
+def objective(experts=("standard", "raw"), **settings):
     encoder = Pyramid.seeded(0, length=64, experts=experts, widths=[16, 32, 32], streams=[16, 16])
-    return FewShot(encoder=encoder, families=families)
+    return FewShot(encoder=encoder, **{"task_length": 64, **settings})
 
 
-def tasks(**settings):
+def curves():
     torch.manual_seed(0)
-    return make_tasks(Shapes(length=256)(128, seed=0), Family(**settings), tasks=96, size=32)
+    return Shapes(length=256)(128, seed=0)
 
 
 def nearest_neighbour_accuracy(values, labels):
@@ -60,70 +52,47 @@ def test_left_out_scores_equal_refitting_without_each_row():
 
 
 def test_tasks_are_learnable_but_not_trivial():
-    series, labels = tasks(length=64)
+    series, labels = make_tasks(curves(), tasks=96, size=32, length=64)
+    assert series.isfinite().all()
     assert {int(each.max()) + 1 for each in labels} == {2, 4, 8}
     assert 0.4 < nearest_neighbour_accuracy(shapes(series), labels) < 0.85  # guessing gets 0.23
 
 
-@pytest.mark.parametrize("name", FAMILIES)
-def test_each_shipped_family_gives_finite_series_that_vary(name):
-    series, _ = tasks(**FAMILIES[name])
-    assert series.shape == (96, 32, FAMILIES[name].get("length", 128))
-    assert series.isfinite().all()
-    assert (series.std(2) > 0).float().mean() > 0.99
-
-
 def test_processes_differ_in_their_spectra_and_not_in_their_values():
-    series, labels = tasks(process=1, noisy=0, clutter=0, modes=0, length=256)
+    maker = _Maker(curves(), tasks=96, size=32, length=256)
+    series, labels = maker.process(), maker.labels
     spectra = torch.fft.rfft(shapes(series)).abs()[..., 1:].unflatten(2, (-1, 4)).mean(3).log()
     by_values = nearest_neighbour_accuracy(shapes(series), labels)
     assert nearest_neighbour_accuracy(spectra, labels) > by_values + 0.05
 
 
 def test_level_and_scale_can_carry_the_class():
-    series, labels = tasks(contrast=0, motif=0)
+    maker = _Maker(curves(), tasks=96, size=32, length=128)
+    series, labels = maker.in_units(torch.randn(96, 32, 128)), maker.labels
     summary = torch.stack([series.mean(2), series.std(2)], dim=2)
     shuffled = labels[:, torch.randperm(32)]
     by_chance = nearest_neighbour_accuracy(summary, shuffled)
     assert nearest_neighbour_accuracy(summary, labels) > by_chance + 0.05
 
 
-@pytest.mark.parametrize(
-    ("settings", "named"),
-    [
-        ({"wrap": 1}, "takes some of"),
-        ({"motif": 2}, "at most 1"),
-        ({"contrast": -1}, "contrast"),
-        ({"contrast": "high"}, "contrast"),
-        ({"length": 4}, "length"),
-        ({"warp": 0.1}, "two numbers"),
-        ({"noise": [0.2, 0.1]}, "noise"),
-        ({"noise": [0, 0.1]}, "noise"),
-    ],
-)
-def test_senseless_families_are_refused(settings, named):
-    with pytest.raises(InputError, match=f"families.mine.*{named}|families.mine {named}"):
-        objective({"mine": settings})
+@pytest.mark.parametrize("setting", ["task_size", "task_length", "penalty", "stage_weight"])
+def test_senseless_settings_are_refused(setting):
+    with pytest.raises(InputError, match=setting):
+        objective(**{setting: -1})
 
 
-def test_each_expert_needs_a_family():
-    with pytest.raises(InputError, match="each of 8 experts"):
-        FewShot(encoder=Pyramid(), families={"only": {}})
-
-
-def test_an_expert_learns_from_its_own_family_alone():
+def test_an_expert_learns_alone():
     gradients = []
-    for contrast in (1, 3):
-        module = objective({"first": {"length": 64}, "second": {"contrast": contrast}})
-        torch.manual_seed(0)
-        module.loss(walks(64, 128)).backward()
+    for second in ("standard", "raw"):
+        module = objective(["standard", second])
+        module.loss(curves()).backward()
         gradients.append([expert.first.weight.grad for expert in module.encoder.experts])
     assert [torch.equal(*pair) for pair in zip(*gradients, strict=True)] == [True, False]
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_loss_falls_on_tasks_that_it_never_saw(device):
-    module = objective({"mixed": {"length": 64, "process": 0.2, "distorted": 0.2}}).to(device)
+    module = objective(["standard"]).to(device)
     generator = Shapes(length=128).to(device)
     optimizer = torch.optim.Adam(module.encoder.parameters(), 3e-3)
 
@@ -141,7 +110,6 @@ def test_loss_falls_on_tasks_that_it_never_saw(device):
 
 
 def test_constant_curves_give_finite_gradients_in_one_traced_graph():
-    everything = dict.fromkeys(["process", "ripple", "baseline", "distorted"], 0.5)
-    module = objective({"standard": everything, "raw": {"noisy": 0}})
+    module = objective()
     torch.compile(module.loss, backend="eager", fullgraph=True)(torch.ones(32, 128)).backward()
     assert all(weight.grad.isfinite().all() for weight in module.parameters())
