@@ -74,7 +74,9 @@ def test_a_pickled_classifier_with_default_settings_predicts_the_same(length, un
     classifier, series, pinned = unpickled("default", length)
     np.testing.assert_array_equal(classifier.predict(series), pinned["predict"])
     # It embeds in bfloat16 or float32, as the CPU allows.
-    np.testing.assert_allclose(classifier.predict_proba(series), pinned["predict_proba"], atol=0.03)
+    probabilities = classifier.predict_proba(series)
+    if not np.allclose(probabilities, pinned["predict_proba_in_float32"], atol=1e-3):
+        np.testing.assert_allclose(probabilities, pinned["predict_proba"], atol=0.03)
 
 
 @pytest.mark.parametrize("length", LENGTHS)

@@ -218,10 +218,14 @@ def write_estimators() -> None:
             key = f"estimator/{name}/{case}"
             series = labelled(6, seed=length, length=length, channels=channels)[0]
             expected[f"{key}/series"] = series
+            given = series if case == "same" else list(series)
             for method in ("predict", "predict_proba", "transform"):
                 if hasattr(estimator, method):
-                    given = series if case == "same" else list(series)
                     expected[f"{key}/{method}"] = getattr(estimator, method)(given)
+            if name == "default":
+                # The fixtures were written on a CPU with bfloat16. This is what the others give.
+                with patch.object(torch.cpu, "_is_avx512_bf16_supported", return_value=False):
+                    expected[f"{key}/predict_proba_in_float32"] = estimator.predict_proba(given)
 
 
 def forget_this_machine() -> None:
