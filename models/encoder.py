@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from cauker.errors import InputError
 from cauker.models import readout
-from cauker.models.precision import fast_dtype
+from cauker.models.precision import exact_convolutions, fast_dtype
 
 MOST_PARAMETERS = 4 * 10**9
 
@@ -143,6 +143,12 @@ class Encoder(nn.Module):
         readout.check_keywords(self.features, keywords)
         return lengths, defaults[1] if differences is None else differences, keywords
 
+    def check_batch(self, series: Tensor) -> None:
+        if series.ndim != 2:
+            raise InputError(
+                f"the network takes (batch, length), not {tuple(series.shape)}: see embed"
+            )
+
     def check_length(self, length: int) -> None:
         if not self.shortest <= length <= self.longest or length % self.length_multiple:
             raise InputError(
@@ -185,7 +191,11 @@ class Encoder(nn.Module):
             raise InputError(f"precision must be 'fast' or 'float32', not {precision!r}")
         reduced = precision == "fast" and fast_dtype(self.device) == torch.bfloat16
         try:
-            with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, reduced):
+            with (
+                torch.no_grad(),
+                torch.autocast(self.device.type, torch.bfloat16, reduced),
+                exact_convolutions(self.device, enabled=precision == "float32"),
+            ):
                 yield self._in_evaluation_mode()
         finally:
             # Weights cast without a gradient must not be reused by a surrounding training step.

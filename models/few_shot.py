@@ -4,14 +4,19 @@ Each batch of curves becomes a few small labelled tasks, drawn anew for each exp
 leave-one-out predictions have a closed form, so their cross-entropy trains the expert directly for
 the probe that will read it. Every stage is also scored alone: otherwise the early ones only learn
 to feed the late ones.
+
+A CPU takes the experts one at a time, which fits its cache. A GPU takes them all at once, because
+its time goes on launching operations. So the two draw different tasks, from one distribution.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cauker.device import takes_cpu_path
 from cauker.errors import InputError
 from cauker.evaluation.ridge import SCALE_FLOOR
 from cauker.models.operations import standardize
@@ -21,20 +26,28 @@ from cauker.models.pyramid import Pyramid, pooled_stages
 from cauker.models.tasks import MOST_CLASSES, make_tasks
 
 
-def left_out_scores(features: Tensor, targets: Tensor, *, penalty: float) -> Tensor:
-    """Ridge's (tasks, size, classes) prediction of each row of `targets` from the other rows.
+def left_out_scores(feature_sets: Sequence[Tensor], targets: Tensor, *, penalty: float) -> Tensor:
+    """Ridge's (sets, ..., size, classes) prediction of each row of `targets` from the other rows.
 
-    `features` is (tasks, size, width), and `penalty` is relative to their total variance.
+    Each set of features is (..., size, width), and `penalty` is relative to its total variance.
     """
-    centred = features - features.mean(1, keepdim=True)
-    spread = (centred.square().mean(1, keepdim=True) + 1e-8).sqrt()
-    standard = centred / (spread + SCALE_FLOOR * spread.mean(2, keepdim=True))
-    gram = standard @ standard.mT
-    gram = gram / gram.diagonal(dim1=1, dim2=2).mean(1)[:, None, None].clamp(min=1e-8)
+    gram = torch.stack([_gram(features) for features in feature_sets])
+    gram = gram / _diagonal(gram).mean(-2, keepdim=True).clamp(min=1e-8)
     # Adding 1 to the Gram matrix gives the model an intercept.
-    identity = torch.eye(gram.shape[1], device=gram.device)
+    identity = torch.eye(gram.shape[-1], device=gram.device)
     inverse = torch.linalg.inv_ex(gram + 1 + penalty * identity).inverse
-    return targets - inverse @ targets / inverse.diagonal(dim1=1, dim2=2)[..., None]
+    return targets - inverse @ targets / _diagonal(inverse)
+
+
+def _gram(features: Tensor) -> Tensor:
+    centred = features - features.mean(-2, keepdim=True)
+    spread = (centred.square().mean(-2, keepdim=True) + 1e-8).sqrt()
+    standard = centred / (spread + SCALE_FLOOR * spread.mean(-1, keepdim=True))
+    return standard @ standard.mT
+
+
+def _diagonal(matrices: Tensor) -> Tensor:
+    return matrices.diagonal(dim1=-2, dim2=-1)[..., None]
 
 
 class FewShot(Pretraining):
@@ -67,31 +80,37 @@ class FewShot(Pretraining):
 
     def loss(self, series: Tensor) -> Tensor:
         encoder: Any = self.encoder
-        curves = standardize(series)
-        experts = zip(encoder.experts, self.log_sharpness.exp(), strict=True)
-        return torch.stack([self._expert_loss(curves, *each) for each in experts]).mean()
+        curves, experts = standardize(series), list(encoder.experts)
+        together = 1 if takes_cpu_path(series.device) else len(experts)
+        losses = [
+            self._losses(curves, experts[number * together :][:together], sharpness)
+            for number, sharpness in enumerate(self.log_sharpness.exp().split(together))
+        ]
+        return torch.cat(losses).mean()
 
-    def _expert_loss(self, curves: Tensor, expert: nn.Module, sharpness: Tensor) -> Tensor:
-        tasks = max(1, len(curves) // self.task_size)
+    def _losses(self, curves: Tensor, experts: Sequence[nn.Module], sharpness: Tensor) -> Tensor:
+        """The loss of each of `experts`, on tasks of its own."""
+        tasks, size = max(1, len(curves) // self.task_size), self.task_size
         with torch.autocast(self.device.type, enabled=False):
             series, labels = make_tasks(
-                curves, tasks=tasks, size=self.task_size, length=self.task_length
+                curves, tasks=len(experts) * tasks, size=size, length=self.task_length
             )
+        labels = labels.view(len(experts), tasks, size)
         # The share of active steps has no gradient, so it is left out.
         alone = [
-            torch.cat([stage["mean"], stage["max"]], 2).view(*labels.shape, -1)
-            for stage in pooled_stages([expert], series.flatten(0, 1))
+            torch.cat([stage["mean"], stage["max"]], 2).transpose(0, 1).unflatten(1, (tasks, size))
+            for stage in pooled_stages(experts, series.reshape(len(experts), tasks * size, -1))
         ]
         with torch.autocast(self.device.type, enabled=False):
-            together, *apart = (
-                self._error(features, labels, factor)
-                for features, factor in zip([torch.cat(alone, 2), *alone], sharpness, strict=True)
-            )
-        return together + self.stage_weight * torch.stack(apart).mean()
+            errors = self._errors([torch.cat(alone, 3), *alone], labels, sharpness.T)
+        return errors[0] + self.stage_weight * errors[1:].mean(0)
 
-    def _error(self, features: Tensor, labels: Tensor, sharpness: Tensor) -> Tensor:
+    def _errors(self, feature_sets: list[Tensor], labels: Tensor, sharpness: Tensor) -> Tensor:
+        """The (sets, experts) cross-entropies, for (experts, tasks, size) labels."""
         is_class = (labels[..., None] == torch.arange(MOST_CLASSES, device=self.device)).float()
-        shares = is_class.mean(1, keepdim=True)
-        scores = left_out_scores(features, is_class - shares, penalty=self.penalty)
-        logits = (sharpness * scores).masked_fill(shares == 0, -torch.inf)
-        return F.cross_entropy(logits.flatten(0, 1), labels.flatten())
+        shares = is_class.mean(2, keepdim=True)
+        scores = left_out_scores(feature_sets, is_class - shares, penalty=self.penalty)
+        logits = (sharpness[..., None, None, None] * scores).masked_fill(shares == 0, -torch.inf)
+        repeated = labels.expand(logits.shape[:-1]).flatten()
+        errors = F.cross_entropy(logits.flatten(0, -2), repeated, reduction="none")
+        return errors.view(*sharpness.shape, -1).mean(2)

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cauker.device import takes_cpu_path
 from cauker.models.kernels import activation as activation_kernels
 from cauker.models.kernels import attention, norm, patches, pooling
 from cauker.models.kernels import stream as stream_kernels
@@ -26,16 +27,24 @@ POOLED = ("mean", "max", "active")
 
 
 def standardize(series: Tensor) -> Tensor:
-    """Zero mean and unit variance for each row of (batch, length). A constant row becomes 0."""
+    """Zero mean and unit variance for each row of (..., length). A constant row becomes 0."""
     # Scaling first keeps the squares within float32, and makes eps relative to the row's size.
-    scaled = series / series.abs().amax(dim=1, keepdim=True).clamp(min=1e-30)
-    return F.layer_norm(scaled, scaled.shape[1:], eps=1e-12)
+    scaled = series / series.abs().amax(dim=-1, keepdim=True).clamp(min=1e-30)
+    return F.layer_norm(scaled, scaled.shape[-1:], eps=1e-12)
+
+
+def median(values: Tensor) -> Tensor:
+    """The (..., 1) middle value of each row of (..., length), or the lower of the two."""
+    if takes_cpu_path(values.device):
+        return values.median(-1, keepdim=True).values
+    # CUDA's median also finds an index, so deterministic algorithms refuse it.
+    return values.sort(-1).values[..., (values.shape[-1] - 1) // 2, None]
 
 
 def has_kernel(tensor: Tensor, *, width: int) -> bool:
     """Whether a kernel serves this tensor, with rows of `width` values."""
     return (
-        tensor.device.type == "cpu"
+        takes_cpu_path(tensor.device)
         and not torch.compiler.is_compiling()
         and {tensor.dtype, product_dtype(tensor)} <= {torch.float32, torch.bfloat16}
         and width % LANES == 0

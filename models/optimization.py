@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from cauker.errors import InputError
+from cauker.models.muon import Muon
 
 LEAST_MATRIX_SIDE = 32
 """Thinner weights are embeddings, heads or per-channel filters, which AdamW serves better."""
@@ -95,16 +96,14 @@ class Optimization:
         return [adamw, self._muon(matrices)] if matrices else [adamw]
 
     def _muon(self, weights: list[nn.Parameter]) -> torch.optim.Optimizer:
-        # torch's Muon takes two dimensions only, so it updates flat views of convolutions.
+        # Muon takes two dimensions only, so it updates flat views of convolutions.
         views = [weight.detach().view(len(weight), -1) for weight in weights]
 
         def share_gradients(*_: Any) -> None:
             for view, weight in zip(views, weights, strict=True):
                 view.grad = None if weight.grad is None else weight.grad.reshape(view.shape)
 
-        muon = torch.optim.Muon(
-            views, lr=self.lr, weight_decay=self.weight_decay, adjust_lr_fn="match_rms_adamw"
-        )
+        muon = Muon(views, lr=self.lr, weight_decay=self.weight_decay)
         muon.register_step_pre_hook(share_gradients)
         return muon
 

@@ -17,11 +17,12 @@ from lightning.pytorch.strategies import ParallelStrategy
 from torch import Tensor
 
 from cauker.data.order import keyed_rng
+from cauker.device import takes_cpu_path
 from cauker.errors import InputError
 from cauker.models.encoder import Encoder
 from cauker.models.memory import keep_freed_memory
 from cauker.models.optimization import Optimization, check_choice
-from cauker.models.precision import fast_dtype
+from cauker.models.precision import compiled, exact_convolutions, fast_dtype
 
 FORMAT_VERSION = 1
 
@@ -58,9 +59,7 @@ class Pretraining(LightningModule):
         """The share of a time limit that is used up. Whoever keeps the clock sets it."""
         self.learning_rate = 0.0
         self._first_key = int(keyed_rng(seed, "steps").integers(2**32))
-        self._full_loss: Callable[[Tensor], Tensor] = (
-            torch.compile(self.loss, dynamic=False) if compile else self.loss
-        )
+        self._full_loss: Callable[[Tensor], Tensor] = compiled(self.loss) if compile else self.loss
 
     def loss(self, series: Tensor) -> Tensor:
         """The scalar loss of (batch, length) float32 series. Runs under autocast."""
@@ -75,7 +74,7 @@ class Pretraining(LightningModule):
         return self.optimization.optimizers(self)
 
     def on_train_start(self) -> None:
-        if self.device.type == "cpu":
+        if takes_cpu_path(self.device):
             keep_freed_memory()
         if self.trainer.world_size > 1:
             # DDP regroups its buckets after the first backward pass. Were that a real step, a
@@ -91,7 +90,7 @@ class Pretraining(LightningModule):
         losses = []
         for number, series in enumerate(parts):
             self._seed(self._first_key + first_part + number)
-            with self._gradient_exchange(wanted=number == len(parts) - 1):
+            with self._gradient_exchange(wanted=number == len(parts) - 1), self._exact():
                 with self._autocast():
                     is_full = self.batch_size in (None, len(series))
                     loss = (self._full_loss if is_full else self.loss)(series) / len(parts)
@@ -133,7 +132,7 @@ class Pretraining(LightningModule):
         """`held_out`, with the same random draws at every call."""
         self.eval()
         self._seed(0)
-        with self._autocast():
+        with self._autocast(), self._exact():
             figures = self.held_out(series)
         self.train()
         return {name: float(value) for name, value in figures.items()}
@@ -152,6 +151,9 @@ class Pretraining(LightningModule):
         is_auto = self.precision == "auto"
         dtype = fast_dtype(self.device) if is_auto else getattr(torch, self.precision)
         return torch.autocast(self.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+    def _exact(self) -> AbstractContextManager[None]:
+        return exact_convolutions(self.device, enabled=self.precision == "float32")
 
     def _gradient_exchange(self, *, wanted: bool) -> AbstractContextManager[Any]:
         strategy = self.trainer.strategy

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from cauker.errors import InputError
 from cauker.models import readout
 from cauker.models.encoder import Encoder, check_settings
-from cauker.models.operations import POOLED, merge_stream, rectify_and_pool, standardize
+from cauker.models.operations import POOLED, median, merge_stream, rectify_and_pool, standardize
 from cauker.models.precision import product_dtype
 
 FIRST_KERNEL, KERNEL = 8, 7
@@ -92,6 +92,7 @@ class Pyramid(Encoder):
     ) -> Tensor:
         """By default every pooling of every stage of every expert."""
         experts, layers, poolings = self._chosen(layer, pooling, inputs)
+        self.check_batch(series)
         stages = pooled_stages(experts, series)
         columns = [stages[number][name] for number in layers for name in poolings]
         return torch.cat(columns, dim=2).flatten(1)
@@ -100,6 +101,7 @@ class Pyramid(Encoder):
         return [after for _, after in self.activation_pairs(series)]
 
     def activation_pairs(self, series: Tensor) -> list[tuple[Tensor, Tensor]]:
+        self.check_batch(series)
         return [(hidden, hidden.relu()) for hidden, _ in _run(list(self.experts), series)]
 
     def _groups_of_view(self, **keywords: Any) -> list[int]:
@@ -119,7 +121,10 @@ class Pyramid(Encoder):
 
 
 def pooled_stages(experts: Sequence[Any], series: Tensor) -> list[dict[str, Tensor]]:
-    """Each stage's (batch, experts, width) poolings by name, for (batch, length) series."""
+    """Each stage's (batch, experts, width) poolings by name.
+
+    `series` is (batch, length), or (experts, batch, length) to give each expert its own.
+    """
     stages = (
         dict(zip(POOLED, pooled.unflatten(2, (len(experts), -1)).unbind(1), strict=True))
         for _, pooled in _run(experts, series)
@@ -139,12 +144,12 @@ def _run(experts: Sequence[Any], series: Tensor) -> Iterator[tuple[Tensor, Tenso
 
 
 def _first_stage(experts: Sequence[Any], series: Tensor) -> Tensor:
-    """One dense product, in which an expert has zeros for the input that it is not shown."""
-    shown = list(dict.fromkeys(expert.shown for expert in experts))
-    channels = torch.stack([each for name in shown for each in _channels(INPUTS[name](series))], 2)
+    """One dense product, in which an expert has zeros for the inputs that it is not shown."""
+    inputs, places = _inputs(experts, series)
+    channels = torch.stack([each.permute(1, 2, 0) for each in _channels(inputs)], 3).flatten(2)
     count, weights = channels.shape[2], []
-    for expert in experts:
-        before = CHANNELS * shown.index(expert.shown)
+    for expert, place in zip(experts, places, strict=True):
+        before = CHANNELS * place
         weight = expert.first.weight.unflatten(1, (FIRST_KERNEL, CHANNELS))
         weights.append(F.pad(weight, (before, count - before - CHANNELS)).flatten(1))
     margins = (0, 0, FIRST_KERNEL // 2, FIRST_KERNEL // 2 - 1)
@@ -153,12 +158,22 @@ def _first_stage(experts: Sequence[Any], series: Tensor) -> Tensor:
     return F.linear(windows, torch.cat(weights), torch.cat([each.first.bias for each in experts]))
 
 
+def _inputs(experts: Sequence[Any], series: Tensor) -> tuple[Tensor, list[int]]:
+    """The different (inputs, batch, length) that the experts are shown, and which is whose."""
+    names = [expert.shown for expert in experts]
+    shown = {name: INPUTS[name](series) for name in dict.fromkeys(names)}
+    if series.ndim == 2:
+        return torch.stack(list(shown.values())), [list(shown).index(name) for name in names]
+    own = [shown[name][number] for number, name in enumerate(names)]
+    return torch.stack(own), list(range(len(own)))
+
+
 def _channels(series: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The series, its steps, and those on a log scale, where a few jumps do not hide the rest."""
-    steps = series.diff(dim=1, prepend=series[:, :1])
-    steps = F.rms_norm(steps, steps.shape[1:], eps=1e-14)
+    steps = series.diff(prepend=series[..., :1])
+    steps = F.rms_norm(steps, steps.shape[-1:], eps=1e-14)
     sizes = steps.detach().abs()
-    usual = sizes.median(1, keepdim=True).values + 1e-3 * sizes.mean(1, keepdim=True) + 1e-9
+    usual = median(sizes) + 1e-3 * sizes.mean(-1, keepdim=True) + 1e-9
     return series, steps, 0.7 * (steps / usual).asinh()
 
 

@@ -18,6 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cauker.data.resample import resize
+from cauker.device import takes_cpu_path
 from cauker.errors import InputError
 
 # Above this, the sum of a series' squares overflows float32.
@@ -113,7 +114,7 @@ def embed(
     if channels not in ("concatenate", "mean"):
         raise InputError(f"channels must be 'concatenate' or 'mean', not {channels!r}")
     if batch_size is None:
-        batch_size = 32 if device.type == "cpu" else 512
+        batch_size = 32 if takes_cpu_path(device) else 512
     if not isinstance(batch_size, Integral) or batch_size < 1:
         raise InputError(f"batch_size must be a positive whole number, not {batch_size!r}")
 

@@ -100,7 +100,7 @@ class _Maker:
         )
         events = (draws < self.setting(0.02, 0.2, 0.5)) * (1 + noise * self.setting(0.1, 2, 0.4))
         pace = (1 + noise * self.setting(0.05, 1, 0.4)) / self.setting(4, self.length / 3, 0.15)
-        beat = (pace.cumsum(2) + self.uniform(self.size)).floor()
+        beat = (_running_sum(pace) + self.uniform(self.size)).floor()
         beats = (beat.diff(prepend=beat[..., :1]) > 0) * (1 + heights * self.scale(0.03, 0.5))
         kind = self.uniform(1)
         source = torch.where(kind < 0.3, noise, torch.where(kind < 0.65, events, beats))
@@ -179,6 +179,11 @@ class _Maker:
     def scale(self, low: float, high: float, count: int = 1) -> Tensor:
         """Log-uniform between the two."""
         return low * (high / low) ** self.uniform(count)
+
+
+def _running_sum(values: Tensor) -> Tensor:
+    """In fixed point, for sums below 2**23: deterministic algorithms refuse CUDA's float cumsum."""
+    return (values * 2.0**40).long().cumsum(-1) / 2.0**40
 
 
 def _standard(values: Tensor, axes: int = 1) -> Tensor:

@@ -13,7 +13,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cauker.errors import InputError
 from cauker.models import operations, readout
 from cauker.models.encoder import Encoder
 
@@ -113,10 +112,7 @@ class TransformerEncoder(Encoder):
         raise NotImplementedError
 
     def check_batch(self, series: Tensor) -> None:
-        if series.ndim != 2:
-            raise InputError(
-                f"the network takes (batch, length), not {tuple(series.shape)}: see embed"
-            )
+        super().check_batch(series)
         self.check_length(series.shape[1])
 
     def input_dropout(self, dropout: float) -> float:

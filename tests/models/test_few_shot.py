@@ -42,7 +42,7 @@ def test_left_out_scores_equal_refitting_without_each_row():
         (features[0] - features[0].mean(0)) / (spread + SCALE_FLOOR * spread.mean())
     ).numpy()
     gram = standard @ standard.T / np.square(standard).sum(1).mean() + 1
-    found = left_out_scores(features, targets, penalty=0.3)[0]
+    found = left_out_scores([features], targets, penalty=0.3)[0, 0]
     for row in range(12):
         rest = np.arange(12) != row
         model = KernelRidge(alpha=0.3, kernel="precomputed").fit(
@@ -81,7 +81,9 @@ def test_senseless_settings_are_refused(setting):
         objective(**{setting: -1})
 
 
-def test_an_expert_learns_alone():
+@pytest.mark.parametrize("all_at_once", [False, True])
+def test_an_expert_learns_alone(all_at_once, monkeypatch):
+    monkeypatch.setattr("cauker.device.REHEARSING", all_at_once)
     gradients = []
     for second in ("standard", "raw"):
         module = objective(["standard", second])
@@ -109,7 +111,8 @@ def test_loss_falls_on_tasks_that_it_never_saw(device):
     assert held_out() < 0.99 * before
 
 
-def test_constant_curves_give_finite_gradients_in_one_traced_graph():
+def test_constant_curves_give_finite_gradients_in_one_traced_graph(monkeypatch):
+    monkeypatch.setattr("cauker.device.REHEARSING", True)
     module = objective()
     torch.compile(module.loss, backend="eager", fullgraph=True)(torch.ones(32, 128)).backward()
     assert all(weight.grad.isfinite().all() for weight in module.parameters())

@@ -1,3 +1,4 @@
+import copy
 import math
 
 import pytest
@@ -11,6 +12,7 @@ from cauker.models import Mantis, Moment
 from cauker.models.augment import random_crop, random_visible, resized_windows
 from cauker.models.contrastive import Contrastive
 from cauker.models.masked import Masked, standardize
+from cauker.models.muon import Muon
 from cauker.models.optimization import Optimization
 
 SIZES = dict(length=64, width=32, depth=1, heads=1, head_size=16, mlp=32, dropout=0.0)
@@ -112,6 +114,29 @@ def test_muon_takes_matrices_and_convolutions_and_leaves_the_rest():
     torch.optim.Muon([flat], lr=1e-3, weight_decay=0.05, adjust_lr_fn="match_rms_adamw").step()
     muon.step()
     assert torch.equal(network[1].weight.flatten(1), flat)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_batched_muon_takes_torchs_steps_and_goes_on_from_its_state(device):
+    torch.manual_seed(0)
+    shapes = [(32, 96), (64, 32), (32, 96), (48, 48), (64, 32), (32, 96), (32, 96)]
+    ours, theirs = ([torch.ones(shape, device=device) for shape in shapes] for _ in range(2))
+    settings = {"lr": 0.1, "weight_decay": 0.05}
+    reference = torch.optim.Muon(theirs, adjust_lr_fn="match_rms_adamw", **settings)
+    muon = Muon(ours, **settings)
+    for step in range(4):
+        if step == 2:
+            muon = Muon(ours, **settings)
+            muon.load_state_dict(copy.deepcopy(reference.state_dict()))
+        # Gradients of very different sizes, one of zeros, and a matrix with none.
+        for mine, other, size in zip(ours, theirs, [1, 1e-4, 1e3, 1, 1, 0], strict=False):
+            mine.grad = other.grad = size * torch.randn_like(mine)
+        muon.step()
+        reference.step()
+        # An entry moves by about 0.02 a step. cuBLAS may round a batch's products differently.
+        torch.testing.assert_close(ours, theirs, atol=1e-6 if device == "cpu" else 5e-3, rtol=0)
+    assert muon.state_dict()["param_groups"] == reference.state_dict()["param_groups"]
+    torch.testing.assert_close(muon.state_dict()["state"], reference.state_dict()["state"])
 
 
 @pytest.mark.filterwarnings("ignore")

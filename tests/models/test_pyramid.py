@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from cauker.errors import InputError
 from cauker.models import Mantis, Pyramid, load
 from cauker.models.operations import merge_stream, rectify_and_pool
+from cauker.models.pyramid import pooled_stages
 
 SMALL = {
     "length": 64,
@@ -77,6 +78,18 @@ def test_experts_together_equal_each_built_from_ordinary_convolutions(inputs):
     expected = torch.cat([plain_maxima(expert, series) for expert in experts], dim=1)
     found = encoder.features(series, pooling="max", inputs=inputs)
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_experts_can_each_read_series_of_their_own():
+    experts, series = Pyramid.seeded(0, **SMALL).experts, walks(3, 4, 75)
+    found = torch.cat([stage["max"] for stage in pooled_stages(experts, series)], dim=2)
+    expected = torch.stack(list(map(plain_maxima, experts, series)), dim=1)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_channels_are_not_taken_for_the_experts_own_series():
+    with pytest.raises(InputError, match="batch, length"):
+        Pyramid.seeded(0, **SMALL)(walks(3, 4, 64))
 
 
 def test_a_group_is_one_stage_of_one_expert_at_one_length():
