@@ -1,7 +1,7 @@
 """Activations of the causal graph. Every range is a uniform distribution, drawn per node or edge.
 
-Sigmoid, softplus and their kin are spelled out in exp and log. torch's own round differently at
-the end of a buffer, which would make a series depend on its place in the batch.
+Sigmoid, softplus and their kin are spelled out in exp and log. On a CPU, torch's own round
+differently at the end of a buffer, which would make a series depend on its place in the batch.
 """
 
 from abc import ABC, abstractmethod
@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cauker.device import takes_cpu_path
 from cauker.errors import InputError
 from cauker.generator.checks import Interval, entries, interval
 from cauker.generator.entry import Entry
@@ -26,9 +27,13 @@ class Activation(Entry, ABC):
     def name(self) -> str:
         return next((key for key, kind in NAMED.items() if kind is type(self)), type(self).__name__)
 
+    def in_ranges(self, draws: Tensor) -> Tensor:
+        """What `apply` gets for (n, 2) uniform `draws`. It runs once for all layers of a graph."""
+        return draws
+
     @abstractmethod
     def apply(self, x: Tensor, draws: Tensor) -> None:
-        """Change `x`, (n, length), in place. `draws` is (n, 2), uniform on [0, 1)."""
+        """Change `x`, (n, length), in place. By default `draws` is (n, 2), uniform on [0, 1)."""
 
 
 class Linear(Activation):
@@ -36,27 +41,35 @@ class Linear(Activation):
         self.slope = interval("Linear.slope", slope)
         self.intercept = interval("Linear.intercept", intercept)
 
+    def in_ranges(self, draws: Tensor) -> Tensor:
+        slope, intercept = draws.unbind(1)
+        return torch.stack([between(slope, self.slope), between(intercept, self.intercept)], 1)
+
     def apply(self, x: Tensor, draws: Tensor) -> None:
-        x.mul_(between(draws[:, :1], self.slope)).add_(between(draws[:, 1:], self.intercept))
+        x.mul_(draws[:, :1]).add_(draws[:, 1:])
 
 
 class LeakyRelu(Activation):
     def __init__(self, *, slope: Interval = (0.01, 0.3)) -> None:
         self.slope = interval("LeakyRelu.slope", slope)
 
+    def in_ranges(self, draws: Tensor) -> Tensor:
+        return between(draws[:, 0], self.slope)
+
     def apply(self, x: Tensor, draws: Tensor) -> None:
-        negative = x.clamp(max=0).mul_(between(draws[:, :1], self.slope))
-        x.relu_().add_(negative)
+        x.copy_(torch.prelu(x[None], draws)[0])
 
 
 class Modulo(Activation):
     def __init__(self, *, divisor: Interval = (1, 5)) -> None:
         self.divisor = interval("Modulo.divisor", divisor, above=0)
 
+    def in_ranges(self, draws: Tensor) -> Tensor:
+        return between(draws[:, :1], self.divisor)
+
     def apply(self, x: Tensor, draws: Tensor) -> None:
-        divisor = between(draws[:, :1], self.divisor)
-        x.div_(divisor)
-        x.sub_(x.floor()).mul_(divisor)
+        x.div_(draws)
+        x.sub_(x.floor()).mul_(draws)
 
 
 class Power(Activation):
@@ -65,8 +78,11 @@ class Power(Activation):
     def __init__(self, *, exponent: Interval = (0.5, 3)) -> None:
         self.exponent = interval("Power.exponent", exponent, above=0)
 
+    def in_ranges(self, draws: Tensor) -> Tensor:
+        return between(draws[:, :1], self.exponent)
+
     def apply(self, x: Tensor, draws: Tensor) -> None:
-        size = x.abs().log_().mul_(between(draws[:, :1], self.exponent)).exp_()
+        size = x.abs().log_().mul_(draws).exp_()
         torch.copysign(size, x, out=x)
 
 
@@ -92,7 +108,7 @@ class Function(Activation):
 
 
 def _sigmoid(x: Tensor) -> Tensor:
-    return x.neg_().exp_().add_(1).reciprocal_()
+    return x.neg_().exp_().add_(1).reciprocal_() if takes_cpu_path(x.device) else x.sigmoid_()
 
 
 def _softplus(x: Tensor) -> Tensor:

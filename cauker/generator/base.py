@@ -12,9 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cauker.device import takes_cpu_path
 from cauker.errors import InputError
 from cauker.generator import keyed
 from cauker.generator.checks import MAX_LENGTH, MAX_SEED, MAX_SERIES, MIN_LENGTH, flag, plain, whole
+from cauker.generator.host import Host
 
 THREAD_CHUNK_VALUES = 2**23
 """Working float32 values per thread: enough to hide Python's overhead, few enough for the cache."""
@@ -27,7 +29,7 @@ np.empty(31 * 2**20, np.uint8)
 
 
 def _chunk_values(device: torch.device) -> int:
-    if device.type != "cpu":
+    if not takes_cpu_path(device):
         return CARD_CHUNK_VALUES
     return THREAD_CHUNK_VALUES * min(max(2, torch.get_num_threads()), 8)
 
@@ -46,7 +48,7 @@ class SeriesGenerator(nn.Module, ABC):
         self.register_buffer("_anchor", torch.empty(0, dtype=torch.uint8), persistent=False)
 
     @abstractmethod
-    def _draw(self, keys: Tensor) -> Tensor:
+    def _draw(self, keys: Tensor, host: Host) -> Tensor:
         """One group per key, as (groups, group_size, length) float32."""
 
     @abstractmethod
@@ -111,23 +113,24 @@ class SeriesGenerator(nn.Module, ABC):
     def _draw_usable(self, keys: Tensor) -> tuple[Tensor, Tensor]:
         """`_draw`, repeated with a fresh key for every group that cannot be given out."""
         keys, spare = keyed.split(keys, 2).T.contiguous()
-        groups = self._draw(keys)
-        pending = self._unusable(groups)
+        host = Host()
+        groups = self._draw(keys, host)
+        pending = self._unusable(groups, host)
         for _ in range(MAX_REDRAWS):
             if not len(pending):
                 return groups, keys
             keys[pending], spare[pending] = keyed.split(spare[pending], 2).unbind(1)
-            groups[pending] = redrawn = self._draw(keys[pending])
-            pending = pending[self._unusable(redrawn)]
+            groups[pending] = redrawn = self._draw(keys[pending], host)
+            pending = pending[self._unusable(redrawn, host)]
         fault = "constant (see replace_constant), " if self.replace_constant else ""
         raise InputError(
             f"these settings gave {fault}NaN or infinite series {MAX_REDRAWS} times in a row: "
             "check kernels, means and activations"
         )
 
-    def _unusable(self, groups: Tensor) -> Tensor:
+    def _unusable(self, groups: Tensor, host: Host) -> Tensor:
         highest, lowest = groups.amax(2), groups.amin(2)
-        usable = highest.isfinite() & lowest.isfinite()
+        usable = (highest < torch.inf) & (lowest > -torch.inf)
         if self.replace_constant:
             usable &= highest > lowest
-        return (~usable.all(1)).nonzero()[:, 0]
+        return host.positions(~usable.all(1))[:, 0]

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from cauker.generator.activations import RELEASED as RELEASED_ACTIVATIONS
 from cauker.generator.base import SeriesGenerator
 from cauker.generator.checks import MAX_SERIES, flag, number, whole
 from cauker.generator.graph import Graphs, Wiring, ordered_wiring
+from cauker.generator.host import Host
 from cauker.generator.means import RELEASED as RELEASED_MEANS
 from cauker.generator.means import Mean
 from cauker.generator.propagate import propagate
@@ -149,8 +151,8 @@ class CauKer(GraphGenerator):
             on_edges=self.edge_activations,
         )
 
-    def _draw(self, keys: Tensor) -> Tensor:
-        return propagate(self._graphs(keys), self.activations, self.roots.draw)
+    def _draw(self, keys: Tensor, host: Host) -> Tensor:
+        return propagate(self._graphs(keys), self.activations, partial(self.roots.draw, host=host))
 
     def _working_values(self) -> int:
         roots = sum(1 / (1 + min(node, self.max_parents)) for node in range(self.nodes))

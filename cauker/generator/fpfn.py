@@ -14,6 +14,7 @@ from torch.nn.functional import pad
 from cauker.generator import keyed
 from cauker.generator.base import SeriesGenerator
 from cauker.generator.checks import Interval, interval, number, whole
+from cauker.generator.host import Host
 from cauker.generator.ragged import weighted_sums
 from cauker.generator.roots import Roots
 
@@ -57,14 +58,14 @@ class FPFN(SeriesGenerator):
             max_kernels=max_kernels,
         )
 
-    def _draw(self, keys: Tensor) -> Tensor:
+    def _draw(self, keys: Tensor, host: Host) -> Tensor:
         for_sizes, for_latents, for_weights = keyed.split(keys, 3).unbind(1)
         for_count, for_concentration = keyed.uniform(for_sizes, 2).double().unbind(1)
         weibull = ((-(1 - for_count).log()).log() / self.latent_shape).exp() * self.latent_scale
         counts = (weibull + 1).round().clamp(self.fewest_latents, self.group_size).long()
         most = int(counts.max())
         used = torch.arange(most, device=keys.device) < counts[:, None]
-        latents = self.roots.draw(keyed.split(for_latents, most)[used])
+        latents = self.roots.draw(keyed.split(for_latents, most)[used], host)
 
         # One weight for every channel and latent of a draw: Gamma values over their sum.
         draw, channel, latent = used[:, None].expand(-1, self.group_size, -1).nonzero().unbind(1)

@@ -81,13 +81,14 @@ def ordered_wiring(keys: Tensor, *, nodes: int, max_parents: int, channels: int)
     draws = keyed.uniform(for_parents, slots * nodes).view(len(keys), slots, nodes)
 
     # Floyd's sampling: each slot reaches one node further, and takes that node on a repeat.
-    parents = counts.new_empty(slots, len(keys), nodes)
-    for slot in range(slots):
-        furthest = (node + slot - counts).clamp_(max=nodes - 1)
-        pick = keyed.below(draws[:, slot], furthest + 1)
-        torch.where((parents[:slot] == pick).any(0), furthest, pick, out=parents[slot])
+    slot = torch.arange(slots, device=keys.device)
+    furthest = (node + slot[:, None, None] - counts).clamp_(max=nodes - 1)
+    parents = keyed.below(draws.transpose(0, 1), furthest + 1).contiguous()
+    for at in range(1, slots):
+        pick = parents[at]
+        torch.where((parents[:at] == pick).any(0), furthest[at], pick, out=pick)
     source = parents.permute(1, 2, 0).contiguous()
-    present = torch.arange(slots, device=keys.device) < counts[..., None]
+    present = slot < counts[..., None]
 
     observed = keyed.distinct(for_observed, channels, among=nodes)
     height = _heights_of_observed(observed, nodes)

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from cauker.errors import InputError
 from cauker.generator.gpytorch_kernel import GPyTorch
+from cauker.generator.host import Host
 from cauker.generator.kernels import Linear, Stationary
 
 Kernel = Stationary | Linear | GPyTorch
@@ -93,7 +94,7 @@ class KernelBank(NamedTuple):
     def to(self, device: torch.device) -> "KernelBank":
         return KernelBank(*(tensor.to(device) for tensor in self))
 
-    def parts(self, compositions: Compositions) -> tuple[Parts, Tensor, Tensor]:
+    def parts(self, compositions: Compositions, host: Host) -> tuple[Parts, Tensor, Tensor]:
         """The non-zero parts S_d, root after root, with the root and the degree d of each."""
         kernels, products = compositions
         roots, steps = kernels.shape
@@ -108,7 +109,7 @@ class KernelBank(NamedTuple):
             weights[step, 1:] += later[:-1] * slopes[step]
             later = torch.where(products[:, step], weights[step], later)
         weights *= ~products.T.contiguous()[:, None]
-        root, degree = weights.sum(0).T.nonzero().unbind(1)
+        root, degree = host.positions(weights.sum(0).T != 0).unbind(1)
         parts = Parts(self.shapes, kernels[root], products[root], weights[:, degree, root].T)
         return parts, root, degree
 

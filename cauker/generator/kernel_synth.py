@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from cauker.generator.base import SeriesGenerator
+from cauker.generator.host import Host
 from cauker.generator.means import Mean
 from cauker.generator.roots import Roots
 
@@ -38,8 +39,8 @@ class KernelSynth(SeriesGenerator):
             means_per_root=means_per_root,
         )
 
-    def _draw(self, keys: Tensor) -> Tensor:
-        return self.roots.draw(keys)[:, None]
+    def _draw(self, keys: Tensor, host: Host) -> Tensor:
+        return self.roots.draw(keys, host)[:, None]
 
     def _working_values(self) -> int:
         return self.roots.working_values + 4 * self.length

@@ -6,11 +6,13 @@ either to `split` or to draw. Each function adds a last axis of `count` to the s
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from cauker.device import takes_cpu_path, takes_triton
 from cauker.generator import keyed_cpu
 from cauker.generator.checks import Interval
 from cauker.generator.keyed_cpu import INCREMENT, MULTIPLIERS
@@ -21,20 +23,19 @@ def _top(bits: Tensor, count: int) -> Tensor:
     return (bits >> (64 - count)) & (2**count - 1)
 
 
-def _mix(bits: Tensor) -> Tensor:
-    bits = (bits ^ _top(bits, 34)) * MULTIPLIERS[0]
-    bits = (bits ^ _top(bits, 37)) * MULTIPLIERS[1]
-    return bits ^ _top(bits, 33)
-
-
 def group_keys(seed: int, first: int, stop: int, device: torch.device) -> Tensor:
     """The keys of groups `first` up to `stop`. No two groups of one seed share a key."""
     inner, outer = np.random.SeedSequence(seed).generate_state(2, np.uint64).view(np.int64).tolist()
-    return _mix(_mix(torch.arange(first, stop, device=device) * INCREMENT + inner) ^ outer)
+    # Two rounds of the hash. `split` adds one increment before it, which is taken off here.
+    counters = torch.arange(first - 1, stop - 1, device=device) * INCREMENT + inner
+    return split((split(counters, 1)[:, 0] ^ outer) - INCREMENT, 1)[:, 0]
 
 
 def plain_split(keys: Tensor, count: int) -> Tensor:
-    return _mix(keys[..., None] + torch.arange(1, count + 1, device=keys.device) * INCREMENT)
+    bits = keys[..., None] + torch.arange(1, count + 1, device=keys.device) * INCREMENT
+    bits = (bits ^ _top(bits, 34)) * MULTIPLIERS[0]
+    bits = (bits ^ _top(bits, 37)) * MULTIPLIERS[1]
+    return bits ^ _top(bits, 33)
 
 
 def plain_uniform(keys: Tensor, count: int) -> Tensor:
@@ -49,19 +50,29 @@ def plain_normal(keys: Tensor, count: int) -> Tensor:
     return torch.cat([radius * angle.cos(), (radius * angle.sin())[..., : count // 2]], -1)
 
 
+def _draw(kind: str, plain: Callable[[Tensor, int], Tensor], keys: Tensor, count: int) -> Tensor:
+    if takes_cpu_path(keys.device):
+        return getattr(keyed_cpu, kind)(keys, count)
+    if takes_triton(keys.device):
+        from cauker.generator import keyed_cuda
+
+        return keyed_cuda.draw(kind, keys, count)
+    return plain(keys, count)
+
+
 def split(keys: Tensor, count: int) -> Tensor:
     """New independent keys."""
-    return (keyed_cpu.split if keys.is_cpu else plain_split)(keys, count)
+    return _draw("split", plain_split, keys, count)
 
 
 def uniform(keys: Tensor, count: int) -> Tensor:
     """float32 values on [0, 1)."""
-    return (keyed_cpu.uniform if keys.is_cpu else plain_uniform)(keys, count)
+    return _draw("uniform", plain_uniform, keys, count)
 
 
 def normal(keys: Tensor, count: int) -> Tensor:
     """Standard normal float32 values."""
-    return (keyed_cpu.normal if keys.is_cpu else plain_normal)(keys, count)
+    return _draw("normal", plain_normal, keys, count)
 
 
 def between(draws: Tensor, ends: Interval) -> Tensor:

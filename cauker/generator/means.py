@@ -21,6 +21,7 @@ from cauker.generator.checks import (
     whole_interval,
 )
 from cauker.generator.entry import Entry
+from cauker.generator.host import Host
 from cauker.generator.ragged import sort_by_label
 
 
@@ -105,25 +106,30 @@ def mean_bank(means: Any) -> list[Mean]:
     return bank
 
 
-def draw_means(
-    bank: Sequence[Mean], keys: Tensor, grid: Tensor, *, count: int, product_share: float
-) -> Tensor:
-    """For each key, `count` means of the bank joined by sums and products, as (n, length)."""
-    for_kinds, for_joins, for_curves = keyed.split(keys, 3).unbind(1)
-    kinds = keyed.below(keyed.uniform(for_kinds, count), len(bank))
-    order, places, edges = sort_by_label(kinds.flatten(), len(bank))
-    curve_keys = keyed.split(for_curves, count).flatten()[order].split(edges.diff().tolist())
-    drawn = [mean.draw(own, grid) for mean, own in zip(bank, curve_keys, strict=True)]
-    curves = torch.cat([*drawn, torch.zeros_like(grid)[None], torch.ones_like(grid)[None]])
-    del drawn
+class ChosenMeans:
+    """For each key, `count` means of the bank."""
 
-    places = places.view(-1, count)
-    products = keyed.uniform(for_joins, count) < product_share
-    total = curves.index_select(0, places[:, 0])
-    for step in range(1, count):
-        # Each step multiplies and adds: by the curve and 0, or by 1 and the curve.
-        factor = torch.where(products[:, step], places[:, step], len(curves) - 1)
-        term = torch.where(products[:, step], len(curves) - 2, places[:, step])
-        total *= curves.index_select(0, factor)
-        total += curves.index_select(0, term)
-    return total
+    def __init__(self, bank: Sequence[Mean], keys: Tensor, count: int, host: Host) -> None:
+        self.bank, self.count = bank, count
+        for_kinds, self.for_joins, for_curves = keyed.split(keys, 3).unbind(1)
+        kinds = keyed.below(keyed.uniform(for_kinds, count), len(bank))
+        order, places, edges = sort_by_label(kinds.flatten(), len(bank))
+        self.places, self.edges = places.view(-1, count), host.ask(edges)
+        self.keys = keyed.split(for_curves, count).flatten()[order]
+
+    def draw(self, grid: Tensor, product_share: float) -> Tensor:
+        """Each key's means joined by sums and products, as (n, length)."""
+        keys, places = self.keys.tensor_split(self.edges()[1:-1]), self.places
+        drawn = [mean.draw(own, grid) for mean, own in zip(self.bank, keys, strict=True)]
+        curves = torch.cat([*drawn, torch.zeros_like(grid)[None], torch.ones_like(grid)[None]])
+        del drawn
+
+        products = keyed.uniform(self.for_joins, self.count) < product_share
+        total = curves.index_select(0, places[:, 0])
+        for step in range(1, self.count):
+            # Each step multiplies and adds: by the curve and 0, or by 1 and the curve.
+            factor = torch.where(products[:, step], places[:, step], len(curves) - 1)
+            term = torch.where(products[:, step], len(curves) - 2, places[:, step])
+            total *= curves.index_select(0, factor)
+            total += curves.index_select(0, term)
+        return total

@@ -6,6 +6,7 @@ slice, in float32. The cost is that the host reads the slices' sizes, once per b
 """
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -13,16 +14,21 @@ from torch.nn.functional import layer_norm
 
 from cauker.generator.activations import Activation
 from cauker.generator.graph import Graphs, parent_counts
-from cauker.generator.ragged import sort_by_label, weighted_sums
+from cauker.generator.ragged import group_edges, sort_by_label, weighted_sums
 
 Draw = Callable[[Tensor], Tensor]
 
 
-def _activate(x: Tensor, bank: Sequence[Activation], draws: Tensor, edges: list[int]) -> None:
+def _activate(x: Tensor, bank: Sequence[Activation], draws: list[Tensor], edges: list[int]) -> None:
     """`x` holds items edges[0] up to edges[-1], of which activation i takes edges[i:i + 2]."""
-    for activation, first, stop in zip(bank, edges, edges[1:], strict=False):
+    for activation, own, first, stop in zip(bank, draws, edges, edges[1:], strict=False):
         if first < stop:
-            activation.apply(x[first - edges[0] : stop - edges[0]], draws[first:stop])
+            activation.apply(x[first - edges[0] : stop - edges[0]], own[first:stop])
+
+
+def _totals(labels: Tensor, amounts: Tensor, count: int) -> Tensor:
+    """The sum of `amounts` for each of `count` labels."""
+    return labels.new_zeros(count).scatter_add_(0, labels.flatten(), amounts.flatten().long())
 
 
 def _standardised(x: Tensor) -> Tensor:
@@ -44,31 +50,39 @@ def propagate(
     """
     wiring, kinds = graphs.wiring, len(bank)
     count, nodes = wiring.height.shape
-    needed = wiring.height >= 0
+    needed, parent_count = wiring.height >= 0, parent_counts(wiring)
+    is_link = wiring.present & needed.gather(1, wiring.target)
 
     # One row per needed node: roots are layer 0, and the others follow by falling height.
-    layer = (nodes - wiring.height).mul_(parent_counts(wiring) > 0)
-    label = layer * kinds if graphs.on_edges else layer * kinds + graphs.activation
-    node = needed.flatten().nonzero()[:, 0]
-    order, places, row_edges = sort_by_label(label.take(node), (nodes + 1) * kinds)
-    row_of = torch.zeros_like(layer).put_(node, places)
-    node = node[order]
+    label = (nodes - wiring.height).mul_(needed & (parent_count > 0)).mul_(kinds)
+    labels = (nodes + 1) * kinds
+    if graphs.on_edges:
+        link_label = label.gather(1, wiring.target) + graphs.activation
+        link_counts = _totals(link_label, is_link, labels)
+    else:
+        label += graphs.activation
+        link_counts = _totals(label, parent_count * needed, labels)
+    counts = torch.stack([_totals(label, needed, labels), link_counts]).tolist()
+    row_starts, link_starts = ([0, *accumulate(each)] for each in counts)
+
+    node = needed.flatten().nonzero_static(size=row_starts[-1])[:, 0]
+    node = node[label.take(node).int().argsort(stable=True)]
+    row_of = torch.zeros_like(label)
+    row_of.view(-1)[node] = torch.arange(len(node), device=node.device)
     bias, keys = graphs.bias.take(node)[:, None], graphs.keys.take(node)
 
     # The links into those rows, in the same order.
-    link = (wiring.present & needed.gather(1, wiring.target)).flatten().nonzero()[:, 0]
-    order, _, links_of = sort_by_label(row_of.gather(1, wiring.target).take(link), len(node))
-    link = link[order]
+    link = is_link.flatten().nonzero_static(size=link_starts[-1])[:, 0]
+    targets, order = row_of.gather(1, wiring.target).take(link).int().sort(stable=True)
+    link, links_of = link[order], group_edges(targets, len(node))
     picks, weight = row_of.gather(1, wiring.source).take(link), graphs.weight.take(link)
 
+    activated = node
     if graphs.on_edges:
-        label = layer.gather(1, wiring.target) * kinds + graphs.activation
-        order, places, link_edges = sort_by_label(label.take(link), (nodes + 1) * kinds)
+        order, places, _ = sort_by_label(link_label.take(link), labels)
         sources, picks, activated = picks[order], places, link[order]
-    else:
-        link_edges, activated = links_of[row_edges], node
-    draws = graphs.activation_draws.flatten(0, 1).index_select(0, activated)
-    row_starts, link_starts = torch.stack([row_edges, link_edges]).tolist()
+    uniform = graphs.activation_draws.flatten(0, 1).index_select(0, activated)
+    draws = [activation.in_ranges(uniform) for activation in bank]
 
     roots = draw_roots(keys[: row_starts[kinds]])
     values = roots.new_empty(len(node), roots.shape[1])
@@ -78,7 +92,7 @@ def propagate(
         seen[: len(roots)] = _standardised(roots)
     del roots
 
-    for at in range(kinds, (nodes + 1) * kinds, kinds):
+    for at in range(kinds, labels, kinds):
         rows, links = row_starts[at : at + kinds + 1], link_starts[at : at + kinds + 1]
         if rows[0] == rows[-1]:
             continue

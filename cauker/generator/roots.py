@@ -1,6 +1,6 @@
 """Root series: a draw from a randomly composed kernel, plus a randomly composed mean."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,36 +10,15 @@ from cauker.errors import InputError
 from cauker.generator import dense, keyed, toeplitz
 from cauker.generator.checks import entries, flag, number, plain, whole
 from cauker.generator.gpytorch_kernel import GPyTorch
+from cauker.generator.host import Host
+from cauker.generator.jitter import jitters, with_enough_jitter
 from cauker.generator.kernel_bank import Compositions, Kernel, KernelBank
 from cauker.generator.kernels import Linear, named_bank
-from cauker.generator.means import Mean, draw_means, mean_bank
+from cauker.generator.means import ChosenMeans, Mean, mean_bank
 from cauker.generator.ragged import group_edges, weighted_sums
 
 MAX_BANK = 1024
 MAX_STEPS = 64
-MAX_JITTER = 1e-4
-
-
-def first_jitter(length: int) -> float:
-    """About the least that float64 needs, as a share of the variance. It grows with length."""
-    return 1e-11 * max(1.0, length / 2048) ** 2
-
-
-def with_enough_jitter(draw: Callable[[Any, float], Tensor], length: int) -> Tensor:
-    """`draw(rows, jitter)` for all rows, repeating those that fail with ten times the jitter.
-
-    Dropping them instead would bias the corpus against smooth kernels.
-    """
-    jitter = first_jitter(length)
-    paths = draw(slice(None), jitter)
-    while len(failed := paths[:, -1].isnan().nonzero()[:, 0]):
-        jitter *= 10
-        if jitter > MAX_JITTER:
-            raise InputError(
-                "kernels: a composed kernel overflows or is not positive semi-definite"
-            )
-        paths[failed] = draw(failed, jitter)
-    return paths
 
 
 class Roots:
@@ -105,52 +84,44 @@ class Roots:
         products[:, 0] = False
         return Compositions(kernels.masked_fill_(unused, size), products)
 
-    def draw(self, keys: Tensor) -> Tensor:
+    def draw(self, keys: Tensor, host: Host) -> Tensor:
         """One root per key, as (n, length) float32."""
         for_kernels, for_noise, for_means = keyed.split(keys, 3).unbind(1)
-        roots = self.paths(self.compose(for_kernels), for_noise)
-        if self.means:
-            roots += draw_means(
-                self.means,
-                for_means,
-                self.bank(keys.device).grid.float(),
-                count=self.means_per_root,
-                product_share=self.product_share,
-            )
+        # The means are chosen first, so that their counts reach the host with the kernels'.
+        means = self.means and ChosenMeans(self.means, for_means, self.means_per_root, host)
+        roots = self.paths(self.compose(for_kernels), for_noise, host)
+        if means:
+            roots += means.draw(self.bank(keys.device).grid.float(), self.product_share)
         return roots
 
-    def paths(self, compositions: Compositions, keys: Tensor) -> Tensor:
+    def paths(self, compositions: Compositions, keys: Tensor, host: Host) -> Tensor:
         """One zero-mean draw of each composed kernel."""
         bank = self.bank(keys.device)
         if not len(bank.matrices):
-            return self._structured_paths(bank, compositions, keys)
+            return self._structured_paths(bank, compositions, keys, host)
         paths = keys.new_empty((len(keys), self.length), dtype=torch.float32)
         needs_matrix = (bank.slots[compositions.kernels] >= 0).any(1)
-        for mask, draw in (
-            (needs_matrix, self._dense_paths),
-            (~needs_matrix, self._structured_paths),
-        ):
-            if len(rows := mask.nonzero()[:, 0]):
-                paths[rows] = draw(bank, compositions.select(rows), keys[rows])
+        if len(rows := host.positions(needs_matrix)[:, 0]):
+            paths[rows] = self._dense_paths(bank, compositions.select(rows), keys[rows])
+        if len(rows := host.positions(~needs_matrix)[:, 0]):
+            paths[rows] = self._structured_paths(bank, compositions.select(rows), keys[rows], host)
         return paths
 
     def _dense_paths(self, bank: KernelBank, compositions: Compositions, keys: Tensor) -> Tensor:
         noise = keyed.normal(keys, self.length)
         return with_enough_jitter(
             lambda rows, jitter: dense.draw(bank, compositions.select(rows), noise[rows], jitter),
-            self.length,
+            jitters(self.length),
         )
 
     def _structured_paths(
-        self, bank: KernelBank, compositions: Compositions, keys: Tensor
+        self, bank: KernelBank, compositions: Compositions, keys: Tensor, host: Host
     ) -> Tensor:
         """The sum over d of t^d g_d(t), with an independent draw g_d of each stationary part."""
-        parts, root, degree = bank.parts(compositions)
+        parts, root, degree = bank.parts(compositions, host)
         degrees = compositions.kernels.shape[1] + 1
         noise = keyed.normal(keyed.split(keys, degrees)[root, degree], self.length)
-        paths = with_enough_jitter(
-            lambda rows, jitter: toeplitz.draw(parts.select(rows), noise[rows], jitter), self.length
-        )
+        paths = toeplitz.draw(parts, noise, jitters(self.length), host)
         powers = bank.grid ** torch.arange(degrees, device=keys.device)[:, None]
         paths *= torch.index_select(powers.float(), 0, degree, out=noise)
         picks = torch.arange(len(paths), device=keys.device)

@@ -15,6 +15,7 @@ from cauker.generator import keyed
 from cauker.generator.causal import MAX_NODES, VALUES_PER_SLOT, GraphGenerator
 from cauker.generator.checks import Interval, interval, number, whole, whole_interval
 from cauker.generator.graph import Graphs, grown_wiring, parent_counts
+from cauker.generator.host import Host
 from cauker.generator.propagate import propagate
 
 ACTIVATIONS = (
@@ -86,7 +87,7 @@ class SCM(GraphGenerator):
         scale = keyed.log_between(keyed.uniform(for_scale, 1), self.noise_std)
         return keyed.normal(for_values, self.length).mul_(scale)
 
-    def _draw(self, keys: Tensor) -> Tensor:
+    def _draw(self, keys: Tensor, host: Host) -> Tensor:
         return propagate(
             self._graphs(keys),
             self.activations,

@@ -9,14 +9,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fft import irfft, rfft
 from torch.nn.functional import layer_norm
 
 from cauker.errors import InputError
 from cauker.generator import keyed
 from cauker.generator.base import SeriesGenerator
+from cauker.generator.fourier import irfft, rfft
+from cauker.generator.host import Host
+from cauker.generator.ragged import sort_by_label
 
 WORKING_CURVES = 32
+FIXED_POINT = 2.0**48
 
 
 class _Parts:
@@ -64,7 +67,7 @@ class _Parts:
         return self.invert(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
 
     def invert(self, real: Tensor, imaginary: Tensor) -> Tensor:
-        return _standard(irfft(torch.complex(real, imaginary), self.length))
+        return _standard(irfft(real, imaginary, self.length))
 
 
 def _beats(parts: _Parts) -> Tensor:
@@ -84,6 +87,12 @@ def _mixed_events(parts: _Parts) -> Tensor:
     return first + second + third
 
 
+def _steps(parts: _Parts) -> Tensor:
+    jumps = parts.impulses() * parts.normal(parts.length)
+    # Whole numbers add exactly. A GPU's float sums depend on how many rows there are.
+    return (jumps * FIXED_POINT).long().cumsum(1).float() / FIXED_POINT
+
+
 def _switches(parts: _Parts) -> Tensor:
     is_on = ((parts.process(1, 20) - parts.uniform(-0.5, 1.5)) * parts.scale(3, 100)).clamp(-30, 30)
     return (1 + parts.process(3, 100) * parts.scale(0.02, 0.5)) / (1 + (-is_on).exp())
@@ -95,7 +104,7 @@ KINDS: dict[str, Callable[[_Parts], Tensor]] = {
     "events": _events,
     "beats": _beats,
     "mixed_events": _mixed_events,
-    "steps": lambda parts: (parts.impulses() * parts.normal(parts.length)).cumsum(1),
+    "steps": _steps,
     "switches": _switches,
     "bursts": lambda p: p.process(10, 120) * (p.process(1, 20) * p.uniform(0.5, 2)).exp(),
     "cusps": lambda parts: (parts.process(1, 15) + 0.5 * parts.normal()).abs(),
@@ -111,12 +120,12 @@ class Shapes(SeriesGenerator):
         if not self.kinds or not all(kind in list(KINDS) for kind in self.kinds):
             raise InputError(f"kinds must be some of {', '.join(KINDS)}, not {kinds!r}")
 
-    def _draw(self, keys: Tensor) -> Tensor:
+    def _draw(self, keys: Tensor, host: Host) -> Tensor:
         for_kind, for_curve = keyed.split(keys, 2).T.contiguous()
         chosen = keyed.below(keyed.uniform(for_kind, 1)[:, 0], len(self.kinds))
         curves = torch.empty(len(keys), self.length, dtype=torch.float32, device=keys.device)
-        for number, kind in enumerate(self.kinds):
-            rows = (chosen == number).nonzero()[:, 0]
+        order, _, edges = sort_by_label(chosen, len(self.kinds))
+        for kind, rows in zip(self.kinds, order.tensor_split(host.ask(edges)()[1:-1]), strict=True):
             if len(rows):
                 curves[rows] = _standard(KINDS[kind](_Parts(for_curve[rows], self.length)))
         return curves[:, None]

@@ -5,38 +5,39 @@ and never stores it. It runs in float64, because the jitter that float32 needs i
 encoder can see.
 """
 
-from collections.abc import Callable
-from importlib.util import find_spec
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from cauker.device import takes_cpu_path, takes_triton
 from cauker.generator import dense, schur_cpu
+from cauker.generator.host import Host
+from cauker.generator.jitter import NONE_IS_ENOUGH, with_enough_jitter
 from cauker.generator.kernel_bank import Parts
 
 CHUNK_VALUES = 2**24
 
 
-def draw(parts: Parts, noise: Tensor, jitter: float) -> Tensor:
-    """One draw of each part for float32 `noise`, both (parts, length). A failed row ends in NaN.
+def draw(parts: Parts, noise: Tensor, jitters: Sequence[float], host: Host) -> Tensor:
+    """One draw of each part for float32 `noise`, both (parts, length).
 
-    `jitter` is the share of the variance that is white noise. A constant kernel gets none.
+    Each row takes the first of `jitters` that is enough. A constant kernel gets none.
     """
-    if noise.is_cpu:
-        return schur_cpu.draw(parts, noise, jitter)
-    if noise.is_cuda and find_spec("triton"):
+    if takes_triton(noise.device):
         from cauker.generator import schur_cuda
 
-        return draw_with(schur_cuda.factor_times_noise, parts, noise, jitter)
-    return draw_with(dense.toeplitz_factor_times_noise, parts, noise, jitter)
+        paths = schur_cuda.draw(parts, noise, jitters)
+        host.refuse_if(paths[:, -1].isnan(), NONE_IS_ENOUGH)
+        return paths
+    attempt = schur_cpu.draw if takes_cpu_path(noise.device) else plain_draw
+    return with_enough_jitter(
+        lambda rows, jitter: attempt(parts.select(rows), noise[rows], jitter), jitters
+    )
 
 
-def draw_with(
-    factor_times_noise: Callable[[Tensor, Tensor], Tensor],
-    parts: Parts,
-    noise: Tensor,
-    jitter: float,
-) -> Tensor:
+def plain_draw(parts: Parts, noise: Tensor, jitter: float) -> Tensor:
+    """One attempt, through whole matrices. A failed row ends in NaN."""
     paths = torch.empty_like(noise)
     chunk = CHUNK_VALUES // noise.shape[1]
     for first in range(0, len(noise), chunk):
@@ -46,6 +47,6 @@ def draw_with(
         constant = (lags == variance).all(1, keepdim=True)
         correlations = lags.mul_(1 / (variance * (1 + jitter))).masked_fill_(constant, 0)
         correlations[:, 0] = 1
-        drawn = factor_times_noise(correlations, noise[rows])
+        drawn = dense.toeplitz_factor_times_noise(correlations, noise[rows])
         paths[rows] = torch.where(constant, noise[rows, :1], drawn).mul_(variance.sqrt())
     return paths

@@ -4,20 +4,27 @@ import argparse
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 
 import torch
 
 from cauker.device import choose_device
 from cauker.models.precision import fast_dtype
+from scripts.benchmark import launches
 from scripts.benchmark.rows import Row
 
-PARTS = ("generator", "corpus_files", "networks", "evaluation", "analysis")
+TIMED = ("generator", "corpus_files", "networks", "evaluation", "analysis")
+PARTS = (*TIMED, "launches")
 COLUMNS = ("work", "ours", "peer", "theirs", "ratio", "goal", "share of limit")
 
 
 def line(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
+
+
+def header(columns: Sequence[str]) -> str:
+    return f"{line(*columns)}\n{line(*['---'] * len(columns))}"
 
 
 def figure(value: float) -> str:
@@ -57,11 +64,16 @@ def main() -> None:
 
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
     print(f"{name}, {os.cpu_count()} cores, {fast_dtype(device)}, torch {torch.__version__}\n")
-    print(line(*COLUMNS), line(*["---"] * len(COLUMNS)), sep="\n", flush=True)
+    parts = options.parts or PARTS
+    if "launches" in parts:
+        columns, *counts = launches.table()
+        print(header(columns), *(line(*row) for row in counts), "", sep="\n")
+    if timed := [part for part in parts if part in TIMED]:
+        print(header(COLUMNS), flush=True)
     # A process for each part: thread pools and allocator settings must not carry over.
     command = [sys.executable, "-m", "scripts.benchmark", "--rows-only", f"--device={device}"]
     command += ["--quick"] * options.quick
-    failed = [part for part in options.parts or PARTS if subprocess.call([*command, part])]
+    failed = [part for part in timed if subprocess.call([*command, part])]
     if failed:
         sys.exit(f"failed: {', '.join(failed)}")
 

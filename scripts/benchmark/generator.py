@@ -15,10 +15,11 @@ from hydra.utils import instantiate
 from numba import njit
 from omegaconf import OmegaConf
 
-from cauker.generator import CauKer, KernelSynth, SeriesGenerator, dense, keyed, toeplitz
+from cauker.generator import CauKer, KernelSynth, SeriesGenerator, keyed, toeplitz
+from cauker.generator.host import Host
+from cauker.generator.jitter import jitters
 from cauker.generator.lanes import LANES, load, store
 from cauker.generator.lanes import multiply_add as fma
-from cauker.generator.roots import first_jitter
 from scripts.benchmark.rows import Row, matmul_limit, seconds
 
 LOOP = "one-at-a-time loop on every core"
@@ -70,16 +71,14 @@ def schur_row(device: torch.device, count: int) -> Row:
     """The fused kernel alone, on the default bank's parts that need a factorisation."""
     roots = CauKer().roots
     keys = keyed.group_keys(0, 0, count, device)
-    parts, _, _ = roots.bank(device).parts(roots.compose(keys))
+    parts, _, _ = roots.bank(device).parts(roots.compose(keys), Host())
     lags = parts.lags()
     parts = parts.select((lags[:, 1:] != lags[:, 1:2]).any(1).nonzero()[:, 0])
-    noise, jitter = torch.randn(len(parts.kernels), 512, device=device), first_jitter(512)
-    fused = partial(toeplitz.draw, parts, noise, jitter)
+    noise, ladder = torch.randn(len(parts.kernels), 512, device=device), jitters(512)
+    fused = partial(toeplitz.draw, parts, noise, ladder, Host())
     ours = len(noise) / seconds(fused, repeats=3, warm_up=True)
     few = slice(64)
-    whole = partial(
-        toeplitz.draw_with, dense.toeplitz_factor_times_noise, parts.select(few), noise[few], jitter
-    )
+    whole = partial(toeplitz.plain_draw, parts.select(few), noise[few], ladder[0])
     return Row(
         work="Toeplitz Cholesky draw, length 512",
         ours=ours,

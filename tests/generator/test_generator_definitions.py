@@ -50,7 +50,8 @@ def test_activations(name):
     x, draws = 3 * torch.randn(5, 50, generator=random), torch.rand(5, 2, generator=random)
     x[0, :3] = torch.tensor([0, -200, 200])
     expected = FORMULAS[name](x.double().numpy(), *draws.double().numpy().T[..., None])
-    activations.activation_bank([name])[0].apply(x, draws)
+    (activation,) = activations.activation_bank([name])
+    activation.apply(x, activation.in_ranges(draws))
     np.testing.assert_allclose(x, expected, rtol=1e-5, atol=2e-5)
 
 

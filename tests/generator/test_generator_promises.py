@@ -216,3 +216,14 @@ def test_every_kind_of_bank_entry_can_come_from_yaml(preset):
     )
     assert generator.settings() == expected.settings() != CauKer(16).settings()
     assert torch.equal(generator(40, seed=0), expected(40, seed=0))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_deterministic_algorithms_change_nothing(preset, preset_name, device):
+    generator = preset(preset_name, length=32).to(device)
+    expected = generator(200, seed=0)
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert torch.equal(generator(200, seed=0), expected)
+    finally:
+        torch.use_deterministic_algorithms(False)

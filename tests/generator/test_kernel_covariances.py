@@ -10,6 +10,7 @@ from sklearn.gaussian_process import kernels as sk
 
 from cauker.errors import InputError
 from cauker.generator import CauKer, GPyTorch, KernelSynth, kernels, keyed
+from cauker.generator.host import Host
 from cauker.generator.kernel_bank import Compositions, KernelBank, toeplitz_matrices
 
 CPU = torch.device("cpu")
@@ -40,7 +41,7 @@ def test_composed_covariances_equal_scikit_learns(peers, name):
         reference[-1:] = sk.Matern(1 / LENGTH, nu=0.5), sk.Matern(5 / LENGTH, nu=1.5)
     roots = CauKer(LENGTH, kernels=name).roots
     bank, compositions = roots.bank(CPU), roots.compose(keys(400))
-    parts, root, degree = bank.parts(compositions)
+    parts, root, degree = bank.parts(compositions, Host())
     terms = toeplitz_matrices(parts.lags()) * bank.grid.outer(bank.grid) ** degree[:, None, None]
     whole = bank.covariances(compositions)
     assert degree.max() >= 2
@@ -104,7 +105,9 @@ def test_draws_have_the_composed_covariance(first):
     reference = [sk.DotProduct(0.5), sk.RBF(0.3), sk.DotProduct(1), sk.WhiteKernel(1)]
     indices, products = [0, 1, 1, 2, 3], [False, True, False, True, False]
     repeated = Compositions(*(torch.tensor(row).expand(6000, -1) for row in (indices, products)))
-    paths = KernelSynth(LENGTH, kernels=bank).roots.paths(repeated, keys(6000)).double().numpy()
+    paths = (
+        KernelSynth(LENGTH, kernels=bank).roots.paths(repeated, keys(6000), Host()).double().numpy()
+    )
     white = np.linalg.solve(np.linalg.cholesky(folded(reference, indices, products)), paths.T)
     assert np.abs(white @ white.T / 6000 - np.eye(LENGTH)).max() < 0.07
     assert stats.kstest(white.ravel(), "norm").pvalue > 1e-3

@@ -41,3 +41,12 @@ def test_gamma(shape):
 def test_the_largest_draw_stays_below_the_count():
     counts = torch.arange(1, 16_385)
     assert torch.equal(keyed.below(torch.full((1,), 1 - 2.0**-24), counts), counts - 1)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("count", [0, 1, 7, 64, 257])
+def test_triton_kernels_equal_the_cpus_on_a_gpu(count):
+    keys = KEYS.view(50, 40)[:, ::2]
+    for draw, tolerance in (keyed.split, 0), (keyed.uniform, 0), (keyed.normal, 4e-6):
+        drawn = draw(keys.cuda(), count).cpu()
+        torch.testing.assert_close(drawn, draw(keys, count), atol=tolerance, rtol=0)

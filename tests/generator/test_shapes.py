@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from scipy.stats import kurtosis
 
+from cauker import device
 from cauker.errors import InputError
-from cauker.generator import Shapes
+from cauker.generator import Shapes, fourier
 
 
 def draw(kind):
@@ -39,3 +41,34 @@ def test_beats_repeat():
 def test_unknown_kinds_are_refused():
     with pytest.raises(InputError, match="kinds"):
         Shapes(kinds=["waves"])
+
+
+@pytest.mark.parametrize("length", [64, 65])
+def test_every_spectrum_is_that_of_a_real_curve(length, monkeypatch):
+    """cuFFT's inverse is undefined for any other."""
+    inverse, errors = torch.fft.irfft, []
+
+    def checked(spectrum, size):
+        curves = inverse(spectrum, size)
+        error = (torch.fft.rfft(curves) - spectrum).abs().amax(1) / spectrum.abs().amax(1)
+        errors.append(error.max())
+        return curves
+
+    monkeypatch.setattr(torch.fft, "irfft", checked)
+    Shapes(length)(100, seed=0)
+    assert max(errors) < 1e-5
+
+
+def test_a_transform_that_rounds_by_batch_size_does_not_show_in_the_series(monkeypatch):
+    on_cpu = Shapes(64, kinds=["rough", "events", "steps"])(90, seed=0)
+    for name in "rfft", "irfft":
+        exact = getattr(torch.fft, name)
+        monkeypatch.setattr(
+            torch.fft, name, lambda x, *size, f=exact: f(x, *size) * (1 + 1e-7 * len(x))
+        )
+    monkeypatch.setattr(device, "REHEARSING", True)
+    monkeypatch.setattr(fourier, "BLOCK_VALUES", 512)
+    generator = Shapes(64, kinds=["rough", "events", "steps"])
+    whole = generator(90, seed=0)
+    assert torch.equal(generator(20, seed=0, start=33), whole[33:53])
+    torch.testing.assert_close(whole, on_cpu, atol=1e-4, rtol=0)
