@@ -9,8 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
+
+from cauker.jit import cached_njit
 
 # SplitMix64's constants, as the signed numbers that torch accepts.
 INCREMENT = 0x9E3779B97F4A7C15 - 2**64
@@ -21,7 +22,7 @@ _SINE = tuple(np.float32((-1) ** (n // 2) / math.factorial(n)) for n in (11, 9, 
 _COSINE = tuple(np.float32((-1) ** (n // 2) / math.factorial(n)) for n in range(12, -1, -2))
 _ROOT_HALF = int(np.float32(0.5**0.5).view(np.int32))
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+_compiled = cached_njit(error_model="numpy")
 
 
 @_compiled

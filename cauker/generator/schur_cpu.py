@@ -14,18 +14,19 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from torch import Tensor
 
 from cauker.generator.kernel_bank import Parts
 from cauker.generator.lanes import LANES, broadcast, load, multiply_add, square_root, store
+from cauker.jit import cached_njit
 from cauker.threads import NUMBA_POOL
 
 STEPS = 8
 NEGLIGIBLE = 1e-60
 """Adding and subtracting this rounds tiny values to 0, before they decay into slow denormals."""
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+_compiled = cached_njit(error_model="numpy")
 
 
 @_compiled
@@ -167,7 +168,7 @@ def _draw_rows(
             filled = 0
 
 
-@njit(cache=True, nogil=True, parallel=True)
+@cached_njit(parallel=True)
 def _draw_shares(
     table: np.ndarray,
     kernels: np.ndarray,
@@ -184,7 +185,7 @@ def _draw_shares(
 
 
 def draw(parts: Parts, noise: Tensor, jitter: float) -> Tensor:
-    """As `toeplitz.draw`, on as many threads as torch uses."""
+    """As `toeplitz.plain_draw`, on as many threads as torch uses."""
     paths = torch.empty_like(noise)
     arrays = tuple(tensor.contiguous().numpy() for tensor in parts)
     torch_threads = torch.get_num_threads()

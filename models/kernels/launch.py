@@ -16,6 +16,7 @@ import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
+from cauker.jit import cached_njit
 from cauker.threads import NUMBA_POOL
 
 # No reference counts: threads would fight over those of the arrays that they slice.
@@ -76,7 +77,7 @@ def _compiled(
     types = [numba.types.Array(scalar, rank, "A") if rank else scalar for scalar, rank in scalars]
     signature = numba.void(numba.int64, numba.int64, numba.types.Tuple(types))
     count = torch.get_num_threads()
-    compiled = numba.njit(signature, parallel=parallel, cache=True, nogil=True)(run)
+    compiled = cached_njit(signature, parallel=parallel)(run)
     if torch.get_num_threads() != count:  # numba resets OpenMP's count when it starts its threads
         torch.set_num_threads(count)
     return compiled
