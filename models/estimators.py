@@ -5,6 +5,7 @@ takes its own copy of the encoder: one that the user passed in is never moved or
 """
 
 import copy
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -65,6 +66,20 @@ class _Embedding(BaseEstimator):
         tags.input_tags.allow_nan = True
         tags.input_tags.three_d_array = True
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Weights are stored from the CPU, so that a host with no GPU can open them."""
+        state = dict(super().__getstate__())
+        for name, value in state.items():
+            if isinstance(value, Encoder) and value.device.type != "cpu":
+                state[name] = copy.deepcopy(value).cpu()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if hasattr(self, "encoder_"):
+            with suppress(InputError):  # this host lacks the device, so the CPU serves
+                self.encoder_.to(choose_device(self.device))
 
     def _start(self, X: Any) -> Series:
         """Open the encoder and the probe, and return the training series."""

@@ -1,4 +1,7 @@
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -92,6 +95,31 @@ def test_pipelines_grid_searches_and_pickles():
     for model in (search.best_estimator_, pipeline):
         again = pickle.loads(pickle.dumps(model))
         np.testing.assert_array_equal(again.predict_proba(X), model.predict_proba(X))
+
+
+def test_a_pickle_takes_its_device_where_the_host_has_it(monkeypatch):
+    X, y = waves()
+    model = classifier().fit(X, y)
+    stored = pickle.dumps(model.set_params(device="cuda:99"))
+    np.testing.assert_array_equal(pickle.loads(stored).predict_proba(X), model.predict_proba(X))
+    monkeypatch.setattr("cauker.models.estimators.choose_device", {"cuda:99": "meta"}.get)
+    assert pickle.loads(stored).encoder_.device.type == "meta"
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("kind", "method"), [(CauKerClassifier, "predict_proba"), (CauKerTransformer, "transform")]
+)
+def test_a_fit_on_cuda_opens_on_a_host_with_no_gpu(kind, method):
+    X, y = waves()
+    settings = {"probe": "ridge", "readout": {"precision": "float32"}, "device": "cuda"}
+    model = kind(Mantis.seeded(0, **SMALL).cuda(), **settings).fit(X, y)
+    stored = pickle.dumps((model, X, getattr(model, method)(X)))
+    assert model.encoder_.device.type == pickle.loads(stored)[0].encoder_.device.type == "cuda"
+    code = "import pickle, sys, numpy; model, X, expected = pickle.load(sys.stdin.buffer);"
+    code += f"numpy.testing.assert_allclose(model.{method}(X), expected, atol=1e-2)"
+    no_gpu = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    subprocess.run([sys.executable, "-c", code], input=stored, env=no_gpu, check=True)
 
 
 def test_another_length_is_taken_as_a_list_and_refused_as_a_table():
