@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from cauker.cli.hydra_entry import CONFIGS, one_clear_error
 from cauker.errors import InputError
+from cauker.training import gpus
 from cauker.training.folder import cell_name
+from cauker.training.processes import can_start_ranks
 from cauker.training.run import run
 
 CHOICES = ("model", "data", "generator", "experiment")
@@ -54,12 +57,14 @@ def train(config: DictConfig) -> None:
     is_sweep = launch.mode == RunMode.MULTIRUN
     if is_sweep:
         origin["sweep"] = Path(launch.sweep.dir).resolve().name
-    is_local = launch.runtime.choices["hydra/launcher"] == "basic"
-    run(plain, out, origin=origin, isolate=is_sweep and is_local)
+    launcher = launch.runtime.choices["hydra/launcher"] if is_sweep else None
+    locks = Path(launch.sweep.dir, ".submitit", "gpus") if launcher == "submitit_local" else None
+    with gpus.own_gpus(plain["trainer"], locks) if locks else nullcontext():
+        run(plain, out, origin=origin, isolate=launcher == "basic")
 
 
 @hydra.main(config_path=CONFIGS, config_name="train", version_base="1.3")
-def main(config: DictConfig) -> None:
+def command(config: DictConfig) -> None:
     if HydraConfig.get().mode != RunMode.MULTIRUN:
         with one_clear_error():
             return train(config)
@@ -72,6 +77,13 @@ def main(config: DictConfig) -> None:
     except Exception as error:
         print(f"error: {error}", file=sys.stderr)
         raise
+
+
+def main() -> None:
+    if not can_start_ranks() and any("launcher=submitit" in text for text in sys.argv):
+        sys.exit("error: submitit is not supported on Windows: use WSL, or the default launcher")
+    gpus.note_visible()
+    command()
 
 
 if __name__ == "__main__":

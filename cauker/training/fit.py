@@ -4,6 +4,7 @@ import logging
 import os
 import warnings
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import environments
-from lightning.pytorch.strategies import DDPStrategy
 
 from cauker.errors import InputError
 from cauker.training import checkpoints
 from cauker.training.build import build
+from cauker.training.ddp import SameStreamDDP, SlurmStep
 from cauker.training.folder import RunFolder
 from cauker.training.plan import Plan
 from cauker.training.processes import Place
@@ -87,9 +88,10 @@ def choose_device(settings: Mapping[str, Any], place: Place) -> torch.device:
     if kind == "cpu" or (kind == "auto" and not found):
         return torch.device("cpu")
     if found < settings["devices"]:
+        slurm = "give srun --gpus-per-node in place of --gpus-per-task, " if place.by_slurm else ""
         raise InputError(
             f"trainer.devices={settings['devices']} needs that many GPUs, and {found} are "
-            "visible: ask for fewer, or set trainer.accelerator=cpu"
+            f"visible: {slurm}ask for fewer, or set trainer.accelerator=cpu"
         )
     torch.cuda.set_device(place.local_rank)
     return torch.device("cuda", place.local_rank)
@@ -115,12 +117,16 @@ def _encoder(config: Mapping[str, Any]) -> Any:
 
 
 def _compiles(setting: Any, device: torch.device, plan: Plan) -> bool:
+    lacks_triton = device.type == "cuda" and find_spec("triton") is None  # as on Windows
+    if setting is True and lacks_triton:
+        raise InputError("trainer.compile=true needs Triton on CUDA, and it is not installed")
     if isinstance(setting, bool):
         return setting
     if setting != "auto":
         raise InputError(f"trainer.compile must be auto, true or false, not {setting!r}")
     return (
         device.type == "cuda"
+        and not lacks_triton
         and (plan.steps or LEAST_COMPILED_STEPS) >= LEAST_COMPILED_STEPS
         and (plan.seconds or LEAST_COMPILED_SECONDS) >= LEAST_COMPILED_SECONDS
     )
@@ -136,10 +142,8 @@ def _trainer(
     strategy: Any = "auto"
     environment: Any = environments.LightningEnvironment()
     if place.ranks > 1:
-        strategy = DDPStrategy()
-        environment = environments.TorchElasticEnvironment()
-        if place.by_slurm:
-            environment = environments.SLURMEnvironment(auto_requeue=False)
+        strategy = SameStreamDDP()
+        environment = SlurmStep() if place.by_slurm else environments.TorchElasticEnvironment()
     trainer = Trainer(
         accelerator=device.type,
         devices=settings["devices"],

@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -31,6 +32,8 @@ class Place:
     local_rank: int = 0
     ranks: int = 1
     by_slurm: bool = False
+    tasks_per_node: frozenset[int] = frozenset()
+    """The different numbers of ranks that Slurm has put on its nodes."""
 
 
 def current_place() -> Place:
@@ -41,8 +44,15 @@ def current_place() -> Place:
     # SLURM_NTASKS is also set in a batch script that never calls srun.
     if (ranks := int(env.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
         rank, local = int(env["SLURM_PROCID"]), int(env["SLURM_LOCALID"])
-        return Place(rank=rank, local_rank=local, ranks=ranks, by_slurm=True)
+        layout = env.get("SLURM_STEP_TASKS_PER_NODE", "")  # such as 2(x3),1
+        counts = frozenset(int(part.partition("(")[0]) for part in layout.split(",") if part)
+        return Place(rank=rank, local_rank=local, ranks=ranks, by_slurm=True, tasks_per_node=counts)
     return Place()
+
+
+def can_start_ranks() -> bool:
+    """Not on Windows, which can neither fork nor pass a stop signal on."""
+    return "forkserver" in multiprocessing.get_all_start_methods()
 
 
 def run_ranks(work: Callable[[], None], ranks: int) -> None:
@@ -69,7 +79,7 @@ def _run_once(work: Callable[[], None], ranks: int, signals: HeldSignals) -> int
             own = {**shared, "LOCAL_WORLD_SIZE": ranks, "RANK": rank, "LOCAL_RANK": rank}
             env = {**os.environ, **{name: str(value) for name, value in own.items()}}
             receiver, sender = context.Pipe(duplex=False)
-            process = context.Process(target=_child, args=(work, env, sender))
+            process = context.Process(target=_child, args=(work, env, _determinism(), sender))
             process.start()
             sender.close()
             running[receiver] = process
@@ -95,6 +105,12 @@ def _run_once(work: Callable[[], None], ranks: int, signals: HeldSignals) -> int
     return signals.received or stopped_by
 
 
+def _determinism() -> int:
+    """The caller's `torch.use_deterministic_algorithms`, which a new process would not have."""
+    torch = sys.modules.get("torch")
+    return torch.get_deterministic_debug_mode() if torch else 0
+
+
 def _death(code: int | None) -> InputError:
     hint = ", as happens when memory runs out" if code == -signal.SIGKILL else ""
     return InputError(f"a training process died with exit code {code}{hint}")
@@ -106,12 +122,16 @@ def _send(number: int, running: dict[Any, Any]) -> None:
             os.kill(process.pid, number)
 
 
-def _child(work: Callable[[], None], env: dict[str, str], sender: Any) -> None:
+def _child(work: Callable[[], None], env: dict[str, str], determinism: int, sender: Any) -> None:
     """Sends 0 when done, the number of the signal that stopped it, or an exception."""
     os.environ.clear()
     os.environ.update(env)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
+        if determinism:
+            import torch
+
+            torch.use_deterministic_algorithms(True, warn_only=determinism == 1)
         work()
         sender.send(0)
     except KeyboardInterrupt:

@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cauker import caches
 from cauker.errors import InputError
 from cauker.training.build import build
 from cauker.training.folder import RunFolder
-from cauker.training.processes import current_place, run_ranks
+from cauker.training.processes import can_start_ranks, current_place, run_ranks
 
 MAX_SEED = 2**32 - 1
 MAX_DEVICES = 64
@@ -23,7 +24,7 @@ def run(
     """Train and score into `out`, going on from whatever is there.
 
     `config` is plain and resolved, `origin` goes into run.json, and `isolate` asks for a process
-    of its own even on one device.
+    of its own even on one device, where the system allows.
     """
     devices, nodes = (config["trainer"][name] for name in ("devices", "num_nodes"))
     for name, value, least, most in (
@@ -34,12 +35,25 @@ def run(
         if type(value) is not int or not least <= value <= most:
             raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
     folder, place = RunFolder(out), current_place()
+    if devices * nodes > 1 and not can_start_ranks():
+        raise InputError(
+            "several devices are not supported on Windows: use WSL, or trainer.devices=1 and "
+            "trainer.num_nodes=1 with trainer.accumulate_grad_batches"
+        )
+    if place.tasks_per_node - {devices}:
+        raise InputError(
+            f"trainer.devices={devices} needs that many tasks on every node, and srun started "
+            f"{' or '.join(map(str, sorted(place.tasks_per_node)))}: give srun "
+            "--ntasks-per-node and trainer.devices the same number"
+        )
     folder.check(config)
     if folder.is_complete(config):
         if place.rank == 0:
             print(f"{out} is already finished")
         return
 
+    caches.make_inductor_private()
+    isolate = isolate and can_start_ranks()
     work = partial(_run_rank, config, folder, origin)
     if place.ranks == devices * nodes and not (isolate and place.ranks == 1):
         work()

@@ -9,4 +9,4 @@ devices: 1         # per node
 num_nodes: 1
 accumulate_grad_batches: 1
 precision: auto    # bfloat16 where the hardware has it, else float32
-compile: auto      # on CUDA, for runs long enough to gain
+compile: auto      # on CUDA with Triton, for runs long enough to gain

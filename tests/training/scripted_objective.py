@@ -1,5 +1,6 @@
 """The contrastive objective, with mishaps and records ordered through the environment."""
 
+import json
 import os
 import signal
 from pathlib import Path
@@ -18,6 +19,9 @@ class Scripted(Contrastive):
         step, rank = self.global_step + 1, self.global_rank
         if folder := os.environ.get("RECORD_INTO"):
             torch.save(series.clone(), Path(folder, f"{step}-{rank}.pt"))
+        if folder := os.environ.get("SURROUNDINGS_INTO"):
+            seen = [os.environ.get("CUDA_VISIBLE_DEVICES"), torch.get_deterministic_debug_mode()]
+            Path(folder, f"{self.seed}-{rank}.json").write_text(json.dumps(seen))
         loss = super().loss(series)
         mishap, _, at = os.environ.get("MISHAP", "").partition("@")
         if at != str(step) or rank != self.trainer.world_size - 1:

@@ -103,11 +103,14 @@ def test_a_local_sweep_on_two_devices_runs_each_cell_once(train, tmp_path):
     assert [len(path.read_text().split()) for path in tmp_path.glob("*/metrics.csv")] == [3, 3]
 
 
-def test_a_sweep_runs_through_submitit(command_line, tmp_path):
+def test_a_sweep_runs_through_submitit(command_line, tmp_path, monkeypatch):
     pytest.importorskip("submitit")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    monkeypatch.setenv("SURROUNDINGS_INTO", str(tmp_path))
     settings = [SWEEP, "hydra/launcher=submitit_local", "seed=0,1", "trainer.max_steps=2"]
     subprocess.run(command_line(*settings, f"out={tmp_path}"), check=True)
     assert [each["status"] for each in records(tmp_path)] == ["finished"] * 2
+    assert [json.loads(path.read_text())[0] for path in tmp_path.glob("*.json")] == ["5,7"] * 2
 
 
 def test_slurm_takes_tasks_and_gpus_from_the_trainer():

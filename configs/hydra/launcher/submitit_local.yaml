@@ -1,3 +1,3 @@
-# Over the plugin's own settings. Cells run all at once, and each starts its own ranks.
-gpus_per_node: ${gpu_count:${trainer.accelerator},${trainer.devices}}
+# Over the plugin's own settings. Cells start all at once. Each waits for free GPUs, if it uses any,
+# and starts its own ranks.
 timeout_min: 525_600  # this launcher cannot do without a limit
