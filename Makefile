@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# The one that goes with the pinned torch, for builds of it that bring none.
+TRITON := triton==3.7.1; sys_platform == 'linux'
 
 .PHONY: setup peers quickstart test lint benchmark
 
@@ -15,7 +17,8 @@ setup: .venv/.ready
 peers: .venv/.peers
 
 .venv/.peers: .venv/.ready
-	$(INSTALL) datasets einops gluonts transformers "triton; sys_platform == 'linux'"
+	$(INSTALL) datasets einops gluonts transformers
+	$(BIN)/pip show torch | grep -q '^Requires:.*triton' || $(INSTALL) "$(TRITON)"
 	$(INSTALL) --no-deps mantis-tsfm==1.1.0 momentfm==0.1.4
 	touch $@
 
