@@ -155,7 +155,10 @@ def rectify_and_pool(hidden: Tensor) -> tuple[Tensor, Tensor]:
         return pooling.RectifyAndPool.apply(hidden)
     values = hidden.relu()
     dtype = torch.promote_types(hidden.dtype, torch.float32)
-    pooled = [values.mean(1, dtype=dtype), values.amax(1), (values > 0).mean(1, dtype=dtype)]
+    # amax's gradient looks for the maximum by value. Compiled code rounds only one of the two that
+    # it compares, finds none and gives NaN, so there the maximum's place is kept instead.
+    highest = values.max(1).values if torch.compiler.is_compiling() else values.amax(1)
+    pooled = [values.mean(1, dtype=dtype), highest, (values > 0).mean(1, dtype=dtype)]
     return values[:, :-1:2] + values[:, 1::2], torch.stack(pooled, dim=1)
 
 

@@ -13,7 +13,7 @@ from cauker.generator import Shapes
 from cauker.models import Moment, Pyramid
 from cauker.models.few_shot import FewShot
 from cauker.models.masked import Masked
-from cauker.models.operations import standardize
+from cauker.models.operations import rectify_and_pool, standardize
 from cauker.models.precision import compiled
 from cauker.models.tasks import make_tasks
 
@@ -102,7 +102,8 @@ def test_the_few_shot_objective(monkeypatch):
     monkeypatch.setattr("cauker.device.REHEARSING", True)
     monkeypatch.setattr("cauker.models.few_shot.make_tasks", lambda *_, **__: (series, labels))
     traced = compiled(module.loss, backend="aot_eager", fullgraph=True)
-    assert_same_step(loss_and_gradients(module, traced, curves), expected)
+    for loss in (module.loss, traced):
+        assert_same_step(loss_and_gradients(module, loss, curves), expected)
 
 
 def test_the_masked_objective(monkeypatch):
@@ -112,3 +113,13 @@ def test_the_masked_objective(monkeypatch):
     monkeypatch.setattr("cauker.device.REHEARSING", True)
     traced = compiled(module.loss, backend="aot_eager", fullgraph=True)
     assert_same_step(loss_and_gradients(module, traced, series), expected)
+
+
+def test_a_compiled_maximum_finds_its_place_again_in_bfloat16():
+    # On CUDA, inductor moves a layer's bias into the kernel that pools, as it does this one.
+    pooled = compiled(lambda product, bias: rectify_and_pool(product + bias)[1])
+    torch.manual_seed(0)
+    product = torch.rand(4, 32, 16).bfloat16().requires_grad_()
+    pooled(product, torch.rand(16).bfloat16())[:, 1].sum().backward()
+    torch.testing.assert_close(product.grad.sum(1), torch.ones(4, 16).bfloat16())
+    torch.testing.assert_close((product.grad * product).sum(1), product.amax(1))
