@@ -28,7 +28,7 @@ for stage in "${@:-check}"; do
     check)
         # A failed test must not cost the timings: time on a card is scarce.
         "$PYTHON" -m pytest -m cuda -q | tee "$OUT/tests.txt" || status=1
-        "$PYTHON" -m scripts.benchmark generator networks --device="$DEVICE" "${small_benchmark[@]}" |
+        "$PYTHON" -m scripts.benchmark generator networks launches --device="$DEVICE" "${small_benchmark[@]}" |
             tee "$OUT/speed.md" || status=1
         ;;
     paper_mantis | best | paper_moment)
