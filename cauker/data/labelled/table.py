@@ -51,6 +51,9 @@ class Table:
     def width(self) -> int:
         return max(self.widths)
 
+    def cell(self, row: int, column: int) -> str:
+        return "".join(split(self.lines[row][1], self.separator)[column : column + 1]).strip()
+
     def column(self, index: int) -> list[str]:
         """One column as text. A row that ends before it gives an empty string."""
         cells = (split(line, self.separator, index + 1)[index:] for _, line in self.lines)
