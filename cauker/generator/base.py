@@ -129,6 +129,8 @@ class SeriesGenerator(nn.Module, ABC):
         )
 
     def _unusable(self, groups: Tensor, host: Host) -> Tensor:
+        if not self.replace_constant and host.ask(groups.sum().isfinite().long())()[0]:
+            return groups.new_empty(0, dtype=torch.int64)
         highest, lowest = groups.amax(2), groups.amin(2)
         usable = (highest < torch.inf) & (lowest > -torch.inf)
         if self.replace_constant:

@@ -9,7 +9,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from cauker.device import takes_cpu_path
 from cauker.errors import InputError
+
+
+def nonzero(mask: Tensor, count: int) -> Tensor:
+    """`mask.nonzero()`. Given the `count` of true values, the host need not wait for a GPU."""
+    return mask.nonzero() if takes_cpu_path(mask.device) else mask.nonzero_static(size=count)
 
 
 class Host:
@@ -39,7 +45,7 @@ class Host:
 
     def positions(self, mask: Tensor) -> Tensor:
         """As `mask.nonzero()`."""
-        return mask.nonzero_static(size=self.ask(mask.sum())()[0])
+        return nonzero(mask, self.ask(mask.sum())()[0])
 
     def _copy(self) -> None:
         waiting, self._waiting = self._waiting, []

@@ -14,6 +14,7 @@ from torch.nn.functional import layer_norm
 
 from cauker.generator.activations import Activation
 from cauker.generator.graph import Graphs, parent_counts
+from cauker.generator.host import nonzero
 from cauker.generator.ragged import group_edges, sort_by_label, weighted_sums
 
 Draw = Callable[[Tensor], Tensor]
@@ -50,29 +51,30 @@ def propagate(
     """
     wiring, kinds = graphs.wiring, len(bank)
     count, nodes = wiring.height.shape
-    needed, parent_count = wiring.height >= 0, parent_counts(wiring)
+    needed = wiring.height >= 0
     is_link = wiring.present & needed.gather(1, wiring.target)
+    parent_count = parent_counts(wiring._replace(present=is_link))
 
     # One row per needed node: roots are layer 0, and the others follow by falling height.
-    label = (nodes - wiring.height).mul_(needed & (parent_count > 0)).mul_(kinds)
+    label = (nodes - wiring.height).mul_(parent_count > 0).mul_(kinds)
     labels = (nodes + 1) * kinds
     if graphs.on_edges:
         link_label = label.gather(1, wiring.target) + graphs.activation
         link_counts = _totals(link_label, is_link, labels)
     else:
         label += graphs.activation
-        link_counts = _totals(label, parent_count * needed, labels)
+        link_counts = _totals(label, parent_count, labels)
     counts = torch.stack([_totals(label, needed, labels), link_counts]).tolist()
     row_starts, link_starts = ([0, *accumulate(each)] for each in counts)
 
-    node = needed.flatten().nonzero_static(size=row_starts[-1])[:, 0]
+    node = nonzero(needed.flatten(), row_starts[-1])[:, 0]
     node = node[label.take(node).int().argsort(stable=True)]
     row_of = torch.zeros_like(label)
     row_of.view(-1)[node] = torch.arange(len(node), device=node.device)
     bias, keys = graphs.bias.take(node)[:, None], graphs.keys.take(node)
 
     # The links into those rows, in the same order.
-    link = is_link.flatten().nonzero_static(size=link_starts[-1])[:, 0]
+    link = nonzero(is_link.flatten(), link_starts[-1])[:, 0]
     targets, order = row_of.gather(1, wiring.target).take(link).int().sort(stable=True)
     link, links_of = link[order], group_edges(targets, len(node))
     picks, weight = row_of.gather(1, wiring.source).take(link), graphs.weight.take(link)
