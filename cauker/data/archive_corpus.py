@@ -8,6 +8,7 @@ memory, at their own lengths. The cost is that every start parses the whole arch
 from collections.abc import Sequence
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,20 +16,33 @@ from torch import Tensor
 from tqdm import tqdm
 
 from cauker.data.corpus import MAX_LENGTH, StoredCorpus, checked_seed, whole_number
-from cauker.data.labelled import open_archive, read_labelled
-from cauker.data.labelled.series import Series
+from cauker.data.labelled import open_archive
+from cauker.data.labelled.dataset import _checked, _records
+from cauker.data.labelled.records import Roles
+from cauker.data.labelled.source import Source
 from cauker.data.order import keyed_rng
-from cauker.data.rows import Rows
+from cauker.data.rows import FillValue, Rows, as_float32
 from cauker.errors import InputError
 
 SPLITS = ("train", "test")
 
 
-def _channels(series: Series) -> Rows:
-    if isinstance(series, np.ndarray):
-        return Rows.of_matrix(series.reshape(-1, series.shape[-1]))
-    lengths = np.repeat([one.shape[1] for one in series], len(series[0]))
-    return Rows.end_to_end(np.concatenate([one.ravel() for one in series]), lengths)
+def _channels(file: Source, roles: Roles) -> tuple[Rows, str | None]:
+    """The file's channels in float32, and how it was read if it is a table."""
+    records = _records(file, roles)
+    series = _checked(file, records)[0]
+    channels, done, parts = len(series[0]), 0, []
+    is_even = isinstance(series, np.ndarray)
+    for rows in [np.reshape(series, (len(series) * channels, -1))] if is_even else series:
+        try:
+            parts.append(as_float32(rows)[0])
+        except FillValue as error:
+            number = (done + error.row) // channels
+            raise file.error(f"series {number} (counted from 0) {error}") from None
+        done += len(rows)
+    lengths = np.concatenate([np.full(len(rows), rows.shape[1]) for rows in parts])
+    values = np.concatenate([rows.ravel() for rows in parts])
+    return Rows.end_to_end(values, lengths), records.reading
 
 
 def _below(limit: float, keys: np.ndarray, rows: Rows) -> tuple[np.ndarray, Rows]:
@@ -40,7 +54,7 @@ def _below(limit: float, keys: np.ndarray, rows: Rows) -> tuple[np.ndarray, Rows
 class ArchiveCorpus(StoredCorpus):
     """`fraction` of each dataset under `root`, or of UEA without one, brought to `length`.
 
-    `size` keeps exactly that many series of this share.
+    `size` keeps exactly that many series of this share. `roles` go to `read_labelled`.
     """
 
     def __init__(
@@ -53,6 +67,7 @@ class ArchiveCorpus(StoredCorpus):
         size: int | None = None,
         length: int = 512,
         seed: int = 0,
+        **roles: Any,
     ) -> None:
         self.length = whole_number("length", length, most=MAX_LENGTH)
         size, seed = None if size is None else whole_number("size", size), checked_seed(seed)
@@ -62,11 +77,12 @@ class ArchiveCorpus(StoredCorpus):
         if not splits or not set(splits) <= set(SPLITS):
             raise InputError(f"splits must be train, test or both, not {splits}")
 
-        archive = open_archive(root, download="UEA", datasets=datasets)
-        parts, limit = [], float(fraction)
+        archive = open_archive(root, download="UEA", datasets=datasets, **roles)
+        parts, limit, readings = [], float(fraction), {}
         for entry in tqdm(archive.entries, desc="reading", unit=" datasets", delay=2):
             for split in filter(splits.__contains__, SPLITS):
-                rows = _channels(read_labelled(getattr(entry, split))[0])
+                rows, told = _channels(file := getattr(entry, split), Roles(**entry.roles))
+                readings[str(file)] = told
                 rng = keyed_rng(seed, f"subset of {entry.name} {split}")
                 # Evenly spread keys give every file its exact share.
                 keys = (rng.permutation(len(rows)) + rng.random(len(rows))) / len(rows)
@@ -82,6 +98,7 @@ class ArchiveCorpus(StoredCorpus):
                 + (f", fewer than size={size}" if size else "")
             )
         self.size = len(keys)
+        self.readings = {file: told for file, told in readings.items() if told}
         self.rows: Rows = Rows.end_to_end(
             np.concatenate([rows.values for _, rows in parts]),
             np.concatenate([rows.lengths for _, rows in parts]),

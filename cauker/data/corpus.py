@@ -2,9 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from numbers import Real
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -46,6 +48,8 @@ class Corpus(ABC):
     """This many consecutive series are siblings, which the stream keeps apart."""
     block_size = 1
     """Reading costs least in aligned runs of this many series."""
+    readings: Mapping[str, str] = MappingProxyType({})
+    """For each table that the series come from, how its columns and rows were taken."""
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Tensor:

@@ -7,7 +7,7 @@ are first unpacked into a temporary file. That costs one pass over them, and roo
 import tempfile
 import warnings
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -17,38 +17,14 @@ from torch import Tensor
 from tqdm import tqdm
 
 from cauker.data.corpus import MAX_LENGTH, StoredCorpus, whole_number
-from cauker.data.rows import Rows, in_runs
+from cauker.data.paths import CORPUS_SUFFIXES, Paths, find_files
+from cauker.data.rows import FillValue, Rows, in_runs
 from cauker.data.shards import RUN_ROWS, check_room, open_shard, reading
 from cauker.errors import InputError
 
-Paths = str | Path | Sequence[str | Path]
-
-SUFFIXES = (".npy", ".parquet", ".arrow", ".feather")
 BLOCKS_PER_WINDOW = 256
 LEAST_PIECES_PER_WINDOW = 16
 AUTHORS_GROUP_SIZE = 4
-
-
-def find_files(paths: Paths, suffixes: tuple[str, ...]) -> list[Path]:
-    """The files named, and those with one of `suffixes` at any depth of the folders named."""
-    if not paths:
-        raise InputError("path is not set: give a file, a folder or a list of them")
-    files = []
-    for given in paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]:
-        path = Path(str(given)).expanduser().absolute()
-        if not path.exists():
-            raise InputError(f"{path} does not exist")
-        inside = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in suffixes
-            and not file.is_dir()
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        ]
-        if path.is_dir() and not inside:
-            raise InputError(f"{path} holds no file ending in {', '.join(suffixes)}")
-        files += inside or [path]
-    return files
 
 
 class FileCorpus(StoredCorpus):
@@ -68,7 +44,7 @@ class FileCorpus(StoredCorpus):
         group_size: int | None = None,
     ) -> None:
         self.length = whole_number("length", length, most=MAX_LENGTH)
-        shards = [open_shard(file, column=column) for file in find_files(path, SUFFIXES)]
+        shards = [open_shard(file, column=column) for file in find_files(path, CORPUS_SUFFIXES)]
         total = sum(shard.count for shard in shards)
         if total == 0:
             raise InputError(f"{path} holds no series")
@@ -112,16 +88,20 @@ class FileCorpus(StoredCorpus):
         for shard, edge in zip(self.shards, self.edges, strict=False):
             with reading(shard.path):
                 for rows in shard.scan():
-                    series = np.empty((len(rows), self.length), np.float32)
-                    self._fit(rows, series, shard.path, done - edge + np.arange(len(rows)))
-                    yield series[: self.size - done]
+                    wanted = np.arange(min(len(rows), self.size - done))
+                    series = np.empty((len(wanted), self.length), np.float32)
+                    self._fit(rows.select(wanted), series, shard.path, done - edge + wanted)
+                    yield series
                     done += len(rows)
                     if done >= self.size:
                         return
 
     def _fit(self, rows: Rows, out: np.ndarray, path: Path, numbers: np.ndarray) -> None:
-        empty = rows.fit(out)
-        # Rows are met as training goes, and one bad row must not end a long run.
+        try:
+            empty = rows.fit(out)
+        except FillValue as error:
+            raise InputError(f"{path}: row {numbers[error.row]} (counted from 0) {error}") from None
+        # Rows are met as training goes, and one empty row must not end a long run.
         if empty.any() and path not in self._warned:
             self._warned.add(path)
             warnings.warn(

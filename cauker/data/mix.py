@@ -47,6 +47,7 @@ class MixedCorpus(Corpus):
         self.sources = [sources[name] for name in names]
         self.weights = [Fraction(str(float(weights[name]))) for name in names]
         self.length = self.sources[0].length
+        self.readings = dict(item for source in self.sources for item in source.readings.items())
         self.size = self._covering_size() if size is None else whole_number("size", size)
         self.to(self.sources[0].device)
 

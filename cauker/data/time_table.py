@@ -1,124 +1,88 @@
-"""A table with one time step in each row: which columns are series, and in what order rows come.
-
-Rows count as evenly spaced. Time stamps serve only to tell which way time runs, and whether the
-table stacks several series, so one that cannot be parsed does no harm.
-"""
+"""A table with one time step in each row. Its header or a setting says what each column is for."""
 
 import re
-import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from cauker.data.labelled.cells import any_number
-from cauker.data.labelled.labelled_table import ROW_NAMES
-from cauker.data.labelled.table import Table, plain_name, read_table
+from cauker.data.labelled.roles import Columns, describe, plain_name, reading, resolve
+from cauker.data.labelled.table import Table, read_table
+from cauker.data.labelled.times import CLOCK, TIME_UNITS, series_rows, time_ranks
+from cauker.data.rows import FillValue, check_sizes
 
-TIME_NAME = re.compile(
-    r"(date|datetime|time|timestamp)(utc|s|ms|sec|seconds)?"
-    r"|ds|unixtime|timeidx|year|quarter|month|week|day|hour|minute|second"
-)
-ID_NAMES = frozenset({"id", "uniqueid", "itemid", "seriesid", "seriesname"})
-SAMPLE_ROWS = 200
+SAY_WHICH = "Give it as time=, id= or ignore=, or name the series with columns="
 
 
 def read_time_table(
-    path: Path,
-    *,
-    columns: Sequence[str | int] | str | int | None = None,
-    group_by: str | int | None = None,
-) -> list[np.ndarray]:
-    """The table's series, each (steps,) float32, oldest first, with NaN for missing values.
+    path: Path, *, header: bool | None = None, **settings: Columns
+) -> tuple[list[np.ndarray], str]:
+    """The series, each (steps,) float64, oldest first, with NaN for gaps; and how they were read.
 
-    `columns` defaults to all numbers but time stamps and row numbers. `group_by` is the column
-    that tells stacked series apart. Without a header, a column's name is its place, from 0.
+    `time`, `id` and `ignore` give columns those roles. `columns` gives the series, by default
+    all the others. `header` is that of `read_table`.
     """
-    table = read_table(path)
-    names = [plain_name(name) for name in table.header or map(str, range(table.width))]
-    numeric = table.numeric_columns()
-    key = _id_column(table, names) if group_by is None else _find(table, names, group_by)
-    stamps = [i for i in range(len(names)) if i != key and _is_time(table, names, numeric, i)]
-    if columns is not None:
-        wanted = [columns] if isinstance(columns, str | int) else columns
-        chosen = [_find(table, names, name) for name in wanted]
-    else:
-        numbering = [i for i, name in enumerate(names[:2]) if name in ROW_NAMES]
-        chosen = [i for i in numeric if i not in (key, *stamps, *numbering)]
-        if not stamps and len(chosen) > len(table.lines):
-            raise table.source.error(
-                "it has more columns than rows, and no time column. Each row must be a time step: "
-                "transpose it, or name the series with columns="
-            )
+    table = read_table(path, header=header)
+    roles, numeric = resolve(table, **settings), table.numeric_columns()
+    times, names = roles["time"], table.header or [""]
+    taken = {column for role, found in roles.items() if role != "label" for column in found}
+    is_unnamed = not names[0] and (0 not in taken or 0 in roles["index"])
+    if is_unnamed and not times and settings.get("time") is None and 0 not in numeric:
+        times, roles["index"] = [0], roles["index"][1:]  # as pandas writes an index of dates
+    if settings.get("time") is None and any(names[column] == "T" for column in times):
+        raise table.source.error(f"'T' may be a time or a temperature. {SAY_WHICH}")
+    ends = ["".join(table.cell(row, column) for column in times) for row in (0, -1)]
+    if has_totals := bool(re.search(r"\d", ends[0]) and not re.search(r"\d", ends[1])):
+        table = replace(table, lines=table.lines[:-1])
+
+    chosen = roles.get("columns") or [
+        column
+        for column in range(table.width)
+        if column not in taken.union(times) and (column in numeric or _is_series(table, column))
+    ]
     if not chosen:
         raise table.source.error("it has no column of numbers besides time stamps and row numbers")
-
-    with np.errstate(over="ignore"):
-        values = table.numbers(chosen).astype(np.float32)
-    rows = np.arange(len(values))
-    times = np.array([table.column(i) for i in stamps], dtype=object)
-    if stamps and not re.search(r"\d", "".join(times[:, -1])):
-        rows = rows[:-1]  # a row of totals
-    groups = [rows]
-    if key is not None:
-        ids = pd.factorize(np.array(table.column(key), dtype=object)[rows])[0]
-        groups = np.split(np.argsort(ids, kind="stable"), np.cumsum(np.bincount(ids))[:-1])
-    step = _direction(table, times[:, max(groups, key=len)]) if stamps else 1
-    return [series for group in groups for series in values[group[::step]].T.copy()]
-
-
-def _find(table: Table, names: list[str], name: str | int) -> int:
-    if table.header and str(name) in table.header:
-        return table.header.index(str(name))
-    if names.count(plain_name(str(name))) != 1:
-        raise table.source.error(f"it has no column {name!r}. It has {', '.join(names[:12])}")
-    return names.index(plain_name(str(name)))
-
-
-def _id_column(table: Table, names: list[str]) -> int | None:
-    named = (i for i, name in enumerate(names) if name in ID_NAMES)
-    return next((i for i in named if 2 * len(set(table.column(i))) <= len(table.lines)), None)
-
-
-def _is_time(table: Table, names: list[str], numeric: list[int], index: int) -> bool:
-    if TIME_NAME.fullmatch(names[index]):
-        return any(table.column(index))
-    if index not in numeric:
-        dates = _dates(replace(table, lines=table.lines[:10]).column(index), dayfirst=False)
-        return 2 * np.isfinite(dates).sum() > len(dates)
-    if index > 0 or len(numeric) == 1 or names[0] in ROW_NAMES:
-        return False
-    steps = np.diff(table.numbers([0])[:, 0])
-    return len(steps) > 8 and bool((steps > 0).all() or (steps < 0).all())
-
-
-def _dates(cells: Sequence[str], *, dayfirst: bool) -> np.ndarray:
-    """Seconds since 1970, or NaN."""
-    with warnings.catch_warnings(action="ignore"):
-        dates = pd.to_datetime(cells, format="mixed", dayfirst=dayfirst, errors="coerce", utc=True)
-    return np.asarray((dates - pd.Timestamp(0, tz="UTC")).total_seconds())
-
-
-def _direction(table: Table, times: np.ndarray) -> int:
-    """1 if the stamps, (time columns, steps), start with the oldest, and -1 if with the newest."""
-    if 2 * len(set(zip(*times, strict=True))) <= times.shape[1]:
+    if not times and not roles.get("columns") and len(chosen) > len(table.lines):
         raise table.source.error(
-            "its time stamps repeat. If it stacks several series, give the column that tells them "
-            "apart as group_by=; if not, remove the time column"
+            "it has more columns than rows, and no time column. Each row must be a time step: "
+            "transpose it, or name the series with columns="
         )
-    # Among columns such as day, month and year, the one that changes least often never wraps.
-    changes = (times[:, 1:] != times[:, :-1]).sum(axis=1)
-    full = max(times, key=lambda cells: len(set(cells)))
-    if 2 * len(set(full)) <= len(full):
-        full = times[np.where(changes > 0, changes, len(full)).argmin()]
-    cells = full[:: max(1, len(full) // SAMPLE_ROWS)].tolist()
-    readings = [np.array([any_number(cell) for cell in cells], dtype=float)]
-    if 2 * np.isfinite(readings[0]).sum() <= len(cells):
-        readings = [_dates(cells, dayfirst=dayfirst) for dayfirst in (False, True)]
-    counts = [((steps < 0).sum(), (steps > 0).sum()) for steps in map(np.diff, readings)]
-    back, forward = min(counts, key=min)
-    if min(back, forward) > len(cells) / 4:
-        raise table.source.error("its rows are not in order of time. Sort them")
-    return -1 if back > forward else 1
+    # An id that never repeats numbers the rows: there is no series of one step.
+    ids = [column for column in roles["id"] if len(set(table.column(column))) < len(table.lines)]
+    groups = series_rows(table, ids, times := _telling(table, times))
+    for column in [] if times else roles["index"]:
+        ranks = time_ranks(table, [column])
+        if any((np.diff(ranks[rows]) <= 0).any() for rows in groups):
+            cause = f"the index, {describe(table, [column])}, falls or starts again"
+            raise table.source.error(f"{cause}. Give time=, id= or ignore={column}")
+    values = table.numbers(chosen)
+    try:
+        check_sizes(values)
+    except FillValue as error:
+        raise table.source.error(f"this row {error}", table.lines[error.row][0]) from None
+
+    others = sorted(set(range(table.width)).difference(chosen, times, ids))
+    told = reading(table, {"time": times, "id": ids, "series": chosen, "left out": others})
+    told += "; rows sorted by time" * any((np.diff(rows) < 0).any() for rows in groups)
+    told += "; the last row has no time and is left out" * has_totals
+    return [series for rows in groups for series in values[rows].T.copy()], told
+
+
+def _is_series(table: Table, column: int) -> bool:
+    """For a column with few numbers or none. Text that varies may tell series apart."""
+    cells = dict.fromkeys(table.column(column))
+    text = next((cell for cell in cells if any_number(cell) is None), None)
+    if text is not None and (len(cells) > 1 or re.match(r"\W*\d", text)):
+        cause = f"{describe(table, [column])} holds {text[:40]!r}, which is not a number"
+        raise table.source.error(f"{cause}. {SAY_WHICH}")
+    return text is None and any(cells)
+
+
+def _telling(table: Table, times: list[int]) -> list[int]:
+    """Beside a full stamp, columns such as month only repeat it, and would sort years together."""
+    names = {i: plain_name(table.header[i]) if table.header else "" for i in times}
+    parts = [i for i in times if names[i] in (*TIME_UNITS[:4], "day")]
+    stamps = (table.cell(0, i) for i in times if i not in parts and names[i] not in TIME_UNITS[5:])
+    has_full = any(len(stamp) > 2 and not CLOCK.fullmatch(stamp) for stamp in stamps)
+    return [i for i in times if not (has_full and i in parts)]

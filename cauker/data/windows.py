@@ -6,20 +6,20 @@ are in memory: a window is cut when it is read.
 """
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from cauker.data.corpus import MAX_LENGTH, StoredCorpus, checked_seed, whole_number
-from cauker.data.file_corpus import Paths, find_files
+from cauker.data.labelled.roles import Columns
 from cauker.data.order import keyed_rng, permute
+from cauker.data.paths import TABLE_SUFFIXES, Paths, find_files
 from cauker.data.rows import LEAST_LENGTH, Rows, without_gaps
 from cauker.data.time_table import read_time_table
 from cauker.errors import InputError
 
-SUFFIXES = (".csv", ".tsv", ".txt")
 LONGEST_GAP = 1 / 8
 """A gap of up to this share of a window is filled. No window crosses a longer one."""
 
@@ -28,14 +28,19 @@ def _stretches(series: np.ndarray, window: int) -> Iterator[np.ndarray]:
     known = np.flatnonzero(np.isfinite(series))
     for times in np.split(known, np.flatnonzero(np.diff(known) > 1 + window * LONGEST_GAP) + 1):
         if len(times) >= min(window, LEAST_LENGTH):
-            yield without_gaps(series[times[0] : times[-1] + 1])
+            yield series[times[0] : times[-1] + 1]
+
+
+def _key(stretch: np.ndarray) -> int:
+    """Orders stretches whatever the order of the columns, and whatever float32 cannot tell."""
+    return zlib.crc32(without_gaps(stretch.astype(np.float32)).astype(np.float32).data)
 
 
 class WindowCorpus(StoredCorpus):
     """`size` distinct windows, or all, of `window` steps each, brought to `length`.
 
-    A series shorter than a window is one window. `columns` and `group_by` are those of
-    `read_time_table`.
+    A series shorter than a window is one window. `columns`, `time`, `id`, `ignore` and `header`
+    are those of `read_time_table`, and `group_by` is another name for `id`.
     """
 
     def __init__(
@@ -45,21 +50,34 @@ class WindowCorpus(StoredCorpus):
         length: int = 512,
         window: int | None = None,
         size: int | None = None,
-        columns: Sequence[str | int] | str | int | None = None,
-        group_by: str | int | None = None,
+        columns: Columns = None,
+        time: Columns = None,
+        id: Columns = None,
+        ignore: Columns = None,
+        group_by: Columns = None,
+        header: bool | None = None,
         seed: int = 0,
     ) -> None:
         self.length = whole_number("length", length, most=MAX_LENGTH)
         self.window = self.length if window is None else whole_number("window", window, least=2)
         self.seed = checked_seed(seed)
-        stretches = []
-        for file in find_files(path, SUFFIXES):
-            table = read_time_table(file, columns=columns, group_by=group_by)
+        if id is not None and group_by is not None:
+            raise InputError("group_by is another name for id: give one of them")
+        id = group_by if id is None else id
+        stretches, readings = [], {}
+        for file in find_files(path, TABLE_SUFFIXES):
+            table, told = read_time_table(
+                file, columns=columns, time=time, id=id, ignore=ignore, header=header
+            )
             found = [part for series in table for part in _stretches(series, self.window)]
             if not found:
-                raise InputError(f"{file} holds no series of {LEAST_LENGTH} or more values")
+                raise InputError(
+                    f"{file} holds no series of {LEAST_LENGTH} or more values ({told})"
+                )
             stretches += found
-        stretches.sort(key=lambda stretch: zlib.crc32(stretch.data))  # whatever the columns' order
+            readings[str(file)] = told
+        self.readings = readings
+        stretches = list(map(without_gaps, sorted(stretches, key=_key)))
         lengths = np.array([len(stretch) for stretch in stretches])
         self.stretches = Rows.end_to_end(np.concatenate(stretches), lengths)
         self.edges = np.cumsum([0, *np.maximum(1, lengths - self.window + 1)])

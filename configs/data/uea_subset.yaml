@@ -7,3 +7,9 @@ size: null             # or keep exactly this many series of that share
 splits: [train, test]  # as in the paper, which scores on UCR; use [train] to score on these datasets
 length: ${generator.length}
 seed: ${seed}
+# For tables whose header does not say enough, as in evaluation.
+label: null
+ignore: null
+id: null
+time: null
+header: null

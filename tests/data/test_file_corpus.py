@@ -123,11 +123,23 @@ def test_files_written_by_gluonts_and_datasets(tmp_path):
 
 def test_padding_is_dropped_gaps_are_filled_and_lengths_resized(tmp_path):
     nan = float("nan")
-    rows = [[0, 1, 2, 3], [0, None, 2, 3, nan, nan], [0, 1e300, 2, 3], [0, 4], [5], None, [nan]]
+    rows = [[0, 1, 2, 3], [0, None, 2, 3, nan, nan], [0, np.inf, 2, 3], [0, 4], [5], None, [nan]]
     pq.write_table(table(rows, kind=pa.list_(pa.float64())), tmp_path / "a.parquet")
     with pytest.warns(UserWarning, match="row 5 .* has no finite value"):
         series = FileCorpus(path=tmp_path, length=4).read(0, 7)
     assert series.tolist() == [*[[0, 1, 2, 3]] * 3, [0, 1, 3, 4], [5] * 4, [0] * 4, [0] * 4]
+
+
+@pytest.mark.parametrize("fill", [1e20, 9.97e36, -1e300])
+@pytest.mark.parametrize("row_group_size", [10, 1500])
+def test_a_fill_value_is_refused_in_the_rows_that_are_used(tmp_path, fill, row_group_size):
+    rows = SERIES.astype(float)
+    rows[1234, 3:5] = np.nan, fill
+    content = table(rows, kind=pa.list_(pa.float64()))
+    pq.write_table(content, tmp_path / "a.parquet", row_group_size)
+    assert_holds(FileCorpus(path=tmp_path, length=16, size=1234), SERIES[:1234])
+    with pytest.raises(InputError, match=r"a\.parquet: row 1234 .*fill value"):
+        epoch(FileCorpus(path=tmp_path, length=16))
 
 
 def test_the_authors_siblings_stay_out_of_one_batch(tmp_path):
