@@ -1,13 +1,39 @@
 """Writing that either completes or leaves the final name untouched."""
 
+import errno
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from cauker.errors import InputError
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    """Turn a full disk into one error that names `path`, whatever a library has made of it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause is not None and not (isinstance(cause, OSError) and cause.errno in NO_ROOM):
+            cause = cause.__cause__ or cause.__context__
+        if cause is None:
+            raise
+        final = re.sub(r"\.+([^/\\]+?)(\.[0-9a-f]{8}\.partial)+", r"\1", str(path))
+        raise InputError(
+            f"cannot write {final}: {cause.strerror}. What was saved before is whole: "
+            "make room, and give the same command and out again"
+        ) from error
 
 
 @contextmanager
@@ -17,15 +43,17 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
     A file replaces an existing file. A folder never replaces a folder that has contents.
     """
     path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        yield partial
-        for written in partial.rglob("*") if partial.is_dir() else [partial]:
-            if written.is_file():
-                with written.open("rb+") as file:
-                    os.fsync(file.fileno())
-        partial.replace(path)
+        with writing(path):
+            yield partial
+            for written in partial.rglob("*") if partial.is_dir() else [partial]:
+                if written.is_file():
+                    with written.open("rb+") as file:
+                        os.fsync(file.fileno())
+            partial.replace(path)
     finally:
         if partial.is_dir():
             shutil.rmtree(partial)

@@ -13,7 +13,7 @@ defaults:
 out: outputs/${now:%Y-%m-%d_%H-%M-%S}  # the same command with the same out resumes
 seed: 0
 batch_size: 256  # per device and per accumulated part
-weights: null    # go on from any weights that cauker.models.load opens
+weights: null    # go on from any weights that cauker.models.load opens; they bring their objective
 keep: last       # or best_epoch: model/ gets the epoch of lowest mean loss
 
 optimizer:
@@ -52,6 +52,9 @@ loader:
 
 hydra:
   output_subdir: null
+  callbacks:
+    make_out:
+      _target_: cauker.cli.train.MakeOut
   job_logging:
     root:
       level: WARNING

@@ -1,6 +1,8 @@
 """`cauker-train`: pretrain one encoder, or a sweep of them with -m."""
 
+import re
 import sys
+import tempfile
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
@@ -8,17 +10,20 @@ from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import CompactHydraException
+from hydra.errors import CompactHydraException, HydraException
+from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cauker.cli.hydra_entry import CONFIGS, one_clear_error
 from cauker.errors import InputError
+from cauker.files import writing
 from cauker.training import gpus
-from cauker.training.folder import cell_name
+from cauker.training.folder import RunFolder, cell_name
 from cauker.training.processes import can_start_ranks
 from cauker.training.run import run
+from cauker.training.start import describe_start
 
 CHOICES = ("model", "data", "generator", "experiment")
 
@@ -39,21 +44,63 @@ for resolver in (aeon_data, cell_name, gpu_count):
 warnings.filterwarnings("ignore", r"\s*'hydra/launcher/\w+' is validated against ConfigStore")
 
 
+class MakeOut(Callback):
+    """Meet a full disk before Hydra does, which would show a traceback."""
+
+    def on_run_start(self, config: DictConfig, **_: Any) -> None:
+        with one_clear_error(), writing(out := Path(str(config.hydra.run.dir))):
+            out.mkdir(parents=True, exist_ok=True)
+
+    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        with one_clear_error(), writing(out := Path(str(config.hydra.sweep.dir))):
+            out.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryFile("w", encoding="utf-8", dir=out) as file:
+                OmegaConf.save(config, file)
+
+
+def resolved(config: DictConfig) -> Any:
+    try:
+        return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key} has no value: {str(error).splitlines()[0]}") from None
+
+
+def suited_to(architecture: str, config: DictConfig, overrides: list[str]) -> DictConfig:
+    """The config as `model=architecture` would make it, unless the user chose an objective."""
+    names = {text.lstrip("+").partition("=")[0] for text in overrides}
+    network = hydra.utils.get_object(config.model._target_)
+    if (
+        names & {"model", "objective._target_"}
+        or getattr(network, "architecture", "") == architecture
+    ):
+        return config
+    strict = [re.sub(r"^\++(?=objective\.)", "", text) for text in overrides]
+    try:
+        return hydra.compose(HydraConfig.get().job.config_name, [*strict, f"model={architecture}"])
+    except HydraException:  # the settings given are those of the objective already chosen
+        return config
+
+
 def train(config: DictConfig) -> None:
     launch = HydraConfig.get()
     out, overrides = Path(launch.runtime.output_dir), list(launch.overrides.task)
-    try:
-        plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    except OmegaConfBaseException as error:
-        raise InputError(f"{error.full_key} has no value: {str(error).splitlines()[0]}") from None
-    plain["out"] = str(out)
-    del plain["real"]  # `data` now holds whichever of these paths the run uses
-    origin = {name: launch.runtime.choices.get(name) for name in CHOICES}
+    plain = resolved(config)
+    origin: dict[str, Any] = {name: launch.runtime.choices.get(name) for name in CHOICES}
     origin |= {"seed": plain["seed"], "overrides": overrides}
     if plain["weights"] is not None:
         if changed := [text for text in overrides if text.lstrip("+").startswith("model.")]:
             raise InputError(f"weights bring their own architecture, so drop {' '.join(changed)}")
-        plain["model"], origin["model"] = None, str(plain["weights"])
+        try:
+            start: Any = describe_start(plain)
+        except InputError:
+            if not RunFolder(out).model.exists():
+                raise
+            start = RunFolder(out).record().get("start")  # training needs them no more
+        if start:
+            plain = resolved(suited_to(start["architecture"], config, overrides))
+        plain["model"], origin["model"], origin["start"] = None, str(plain["weights"]), start
+    plain["out"] = str(out)
+    del plain["real"]  # `data` now holds whichever of these paths the run uses
     is_sweep = launch.mode == RunMode.MULTIRUN
     if is_sweep:
         origin["sweep"] = Path(launch.sweep.dir).resolve().name
@@ -82,6 +129,9 @@ def command(config: DictConfig) -> None:
 def main() -> None:
     if not can_start_ranks() and any("launcher=submitit" in text for text in sys.argv):
         sys.exit("error: submitit is not supported on Windows: use WSL, or the default launcher")
+    if any(text.startswith("weights=") for text in sys.argv):
+        # Hydra must let these pass: which objective they belong to shows once the weights are open.
+        sys.argv = [re.sub(r"^(?=objective\.)", "++", text) for text in sys.argv]
     gpus.note_visible()
     command()
 

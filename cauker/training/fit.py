@@ -7,21 +7,22 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
 import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import environments
 
 from cauker.errors import InputError
-from cauker.training import checkpoints
+from cauker.training import checkpoints, inputs
 from cauker.training.build import build
 from cauker.training.ddp import SameStreamDDP, SlurmStep
 from cauker.training.folder import RunFolder
+from cauker.training.marks import check_marks
 from cauker.training.plan import Plan
 from cauker.training.processes import Place
 from cauker.training.supervisor import Supervisor
 
+MOST_PRINTED_TABLES = 10
 HELD_OUT_SERIES = 256
 HELD_OUT_SEED = 2**40
 """Above every seed that a run accepts, so no corpus holds these series."""
@@ -55,10 +56,16 @@ def fit(config: Mapping[str, Any], folder: RunFolder, place: Place, logger: Logg
     plan.first_step, checkpoint, damaged = checkpoints.newest_sound(folder.checkpoints)
     marks = corpus.marks()
     if checkpoint is not None:
-        _check_same_data(folder, corpus.size, marks)
+        check_marks(folder, corpus.size, marks)
     if place.rank == 0:
         parameters = sum(weight.numel() for weight in encoder.parameters())
         folder.update(parameters=parameters, corpus_size=corpus.size, corpus_marks=marks)
+        if corpus.readings:
+            folder.update(tables=dict(corpus.readings))
+        for table, reading in list(corpus.readings.items())[:MOST_PRINTED_TABLES]:
+            print(f"{table}: {reading}", flush=True)
+        if len(corpus.readings) > MOST_PRINTED_TABLES:
+            print(f"run.json says how all {len(corpus.readings):,} tables were read", flush=True)
         for path in damaged:
             print(f"Passing over {path}, which is damaged", flush=True)
         if checkpoint is not None:
@@ -70,7 +77,8 @@ def fit(config: Mapping[str, Any], folder: RunFolder, place: Place, logger: Logg
             f"for {' or '.join(length)}, into {folder.path}",
             flush=True,
         )
-    with warnings.catch_warnings():
+    files = inputs.sources(config["data"]) if place.rank == 0 else []
+    with inputs.recording(folder.path, files), warnings.catch_warnings():
         _quiet_lightning()
         trainer = _trainer(config["trainer"], place, device, plan, supervisor)
         try:
@@ -95,18 +103,6 @@ def choose_device(settings: Mapping[str, Any], place: Place) -> torch.device:
         )
     torch.cuda.set_device(place.local_rank)
     return torch.device("cuda", place.local_rank)
-
-
-def _check_same_data(folder: RunFolder, size: int | None, marks: list[float]) -> None:
-    record, advice = folder.record(), "restore the data, or choose another out"
-    if record["corpus_size"] != size:
-        raise InputError(
-            f"{folder.path} was started on {record['corpus_size']} series, "
-            f"and the data now has {size}: {advice}"
-        )
-    before = record.get("corpus_marks", marks)
-    if len(before) != len(marks) or not np.allclose(before, marks, rtol=1e-4, atol=0):
-        raise InputError(f"{folder.path} was started on other series than the data has: {advice}")
 
 
 def _encoder(config: Mapping[str, Any]) -> Any:

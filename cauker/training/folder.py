@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from cauker.errors import InputError
-from cauker.files import write_json, write_text
+from cauker.files import write_json, write_text, writing
 
 FORMAT_VERSION = 1
 BOOKKEEPING = (
@@ -28,6 +28,8 @@ BOOKKEEPING = (
 )
 """Settings that change nothing a run learns or scores, and so may differ when it resumes."""
 SCORING = ("score.data", "probe")
+IMPLIED = {"probe.units": "given", "probe.new_lengths": "keep"}
+"""What a config means if it is older than these settings. Any other that it lacks means null."""
 RESULTS = ("metrics.csv", "checkpoints", "snapshots", "model", "scores")
 LONGEST_NAME = 150
 LOCK_WAIT_SECONDS = 3
@@ -95,10 +97,10 @@ class RunFolder:
         if not results:
             return
         try:
-            before = flatten(yaml.safe_load(self.config.read_bytes()))
+            before = IMPLIED | flatten(yaml.safe_load(self.config.read_bytes()))
         except (OSError, AttributeError, yaml.YAMLError) as error:
             raise InputError(f"{self.config} cannot be read: {error}") from error
-        now = flatten(config)
+        now = IMPLIED | flatten(config)
         is_scored = any(self.scores.glob("*/*"))
         free = BOOKKEEPING if is_scored else BOOKKEEPING + SCORING
         changes = [
@@ -112,6 +114,10 @@ class RunFolder:
                 "choose another out"
             )
 
+    def has_learned(self) -> bool:
+        """Whether a start would go on from earlier steps."""
+        return self.model.exists() or bool(by_step(self.checkpoints, ".ckpt"))
+
     def is_complete(self, config: Mapping[str, Any]) -> bool:
         last = self.scores / "final" / "summary.json" if config["score"]["enabled"] else self.model
         return self.record().get("status") == "finished" and last.exists()
@@ -119,17 +125,19 @@ class RunFolder:
     @contextmanager
     def claim(self, config: Mapping[str, Any], origin: Mapping[str, Any]) -> Iterator[None]:
         """Be the folder's only writer, and record how the work in it ends."""
-        with self._lock():
+        with writing(self.path), self._lock():
             self.check(config)
             self.update(**origin, status="running", error=None)
             write_text(self.config, yaml.safe_dump(dict(config), sort_keys=False))
-            for parent in (self.path, self.checkpoints, self.snapshots):
+            for parent in (self.path, self.checkpoints, self.snapshots, self.scores):
                 for left_by_a_kill in parent.glob(".*.????????.partial"):
                     remove(left_by_a_kill)
             try:
-                yield
+                with writing(self.path):
+                    yield
             except Exception as error:
-                self.update(status="failed", error=str(error) or repr(error))
+                with suppress(InputError):  # the disk may be full, and the first error says more
+                    self.update(status="failed", error=str(error) or repr(error))
                 raise
             except BaseException:
                 self.update(status="interrupted")
@@ -138,7 +146,7 @@ class RunFolder:
 
     def note_failure(self, error: Exception) -> None:
         """Record a failure that the writer did not live to record."""
-        with suppress(InputError), self._lock():
+        with suppress(InputError, OSError), self._lock():
             if self.record().get("status") in ("running", "trained"):
                 self.update(status="failed", error=str(error))
 

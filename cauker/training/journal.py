@@ -12,7 +12,7 @@ from typing import Any
 from lightning.pytorch.loggers import Logger
 from tqdm import tqdm
 
-from cauker.files import write_text
+from cauker.files import write_text, writing
 
 COLUMNS = (
     "step",
@@ -59,7 +59,7 @@ class Journal:
 
     def write(self, row: Mapping[str, Any]) -> None:
         figures = {name: value for name, value in row.items() if value is not None}
-        with self.path.open("a", encoding="utf-8", newline="") as file:
+        with writing(self.path), self.path.open("a", encoding="utf-8", newline="") as file:
             csv.DictWriter(file, self.columns, lineterminator="\n").writerow(figures)
         if self.logger is not None:
             self.logger.log_metrics(figures, step=row["step"])

@@ -9,8 +9,10 @@ from typing import Any
 
 from cauker import caches
 from cauker.errors import InputError
+from cauker.training import inputs
 from cauker.training.build import build
 from cauker.training.folder import RunFolder
+from cauker.training.marks import check_marks
 from cauker.training.processes import can_start_ranks, current_place, run_ranks
 
 MAX_SEED = 2**32 - 1
@@ -47,6 +49,8 @@ def run(
             "--ntasks-per-node and trainer.devices the same number"
         )
     folder.check(config)
+    if folder.has_learned():
+        _check_inputs(config, folder, origin, is_first=place.rank == 0)
     if folder.is_complete(config):
         if place.rank == 0:
             print(f"{out} is already finished")
@@ -71,6 +75,34 @@ def run(
         )
 
 
+def _check_inputs(
+    config: Mapping[str, Any], folder: RunFolder, origin: Mapping[str, Any], *, is_first: bool
+) -> None:
+    """Refuse weights or data other than those that the folder's results came from."""
+    record = folder.record()
+    if record.get("start") not in (None, origin.get("start")):
+        raise InputError(
+            f"{folder.path} was started from other weights than {config['weights']} now holds: "
+            "restore them, or choose another out"
+        )
+    blocks = {folder.path: config["data"]}
+    if config["score"]["enabled"] and any(folder.scores.glob("*/*")):
+        blocks[folder.scores] = config["score"]["data"]
+    for home, block in blocks.items():
+        try:
+            files = inputs.sources(block)
+        except InputError as error:
+            if not folder.model.exists():
+                raise
+            print(f"The data of {home} is not compared: {error}")  # training needs it no more
+            continue
+        inputs.check(home, files, restamp=is_first)
+        is_unrecorded = home == folder.path and not (home / inputs.RECORD).exists()
+        if is_unrecorded and folder.model.exists() and files and record.get("corpus_marks"):
+            corpus = build(block)
+            check_marks(folder, corpus.size, corpus.marks())
+
+
 def _run_rank(config: Mapping[str, Any], folder: RunFolder, origin: Mapping[str, Any]) -> None:
     from cauker.training.fit import fit
 
@@ -91,7 +123,8 @@ def _run_rank(config: Mapping[str, Any], folder: RunFolder, origin: Mapping[str,
             fit(config, folder, place, logger)
         if archive is not None:
             folder.update(status="trained")
-            scoring.score(config, folder, archive, logger)
+            with inputs.recording(folder.scores, inputs.sources(config["score"]["data"])):
+                scoring.score(config, folder, archive, logger)
     print(f"The model is in {folder.model}", flush=True)
 
 

@@ -1,4 +1,4 @@
-"""A run scores its own weights, its untrained control and its snapshots.
+"""A run scores its own weights, its untrained control, any that it started from and its snapshots.
 
 Snapshots are scored after training, not when they are taken: the other ranks would stand idle,
 and a failure to score would cost the training.
@@ -6,10 +6,12 @@ and a failure to score would cost the training.
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from lightning.pytorch.loggers import Logger
 
+from cauker.errors import InputError
 from cauker.evaluation import evaluate
 from cauker.evaluation.probe import Probe
 from cauker.evaluation.results import table
@@ -18,6 +20,7 @@ from cauker.training.fit import choose_device
 from cauker.training.folder import RunFolder, by_step
 from cauker.training.plan import optional_count
 from cauker.training.processes import Place
+from cauker.training.start import describe_start
 from cauker.training.supervisor import TRAINING_RECORD
 
 
@@ -28,17 +31,32 @@ def prepare(config: Mapping[str, Any]) -> Any:
     return build(config["score"]["data"])
 
 
+def _start_is_unchanged(config: Mapping[str, Any], folder: RunFolder) -> bool:
+    """They may be a checkpoint that another run has pruned meanwhile."""
+    with suppress(InputError):
+        if describe_start(config) == folder.record().get("start"):
+            return True
+    print(f"{config['weights']} is gone or has changed, so the start is not scored", flush=True)
+    return False
+
+
 def score(
     config: Mapping[str, Any], folder: RunFolder, archive: Any, logger: Logger | None
 ) -> None:
     device = choose_device(config["trainer"], Place())
     snapshots = {path.name: path for path in by_step(folder.snapshots).values()}
+    controls: dict[str, Any] = {"untrained": folder.model}
+    if config["weights"] is not None and _start_is_unchanged(config, folder):
+        controls = {"start": str(config["weights"]), **controls}
+    no_training = dict.fromkeys(json.loads((folder.model / TRAINING_RECORD).read_bytes()), 0)
     summaries = {}
-    for stage, path in {"untrained": folder.model, **snapshots, "final": folder.model}.items():
+    for stage, path in {**controls, **snapshots, "final": folder.model}.items():
         encoder = build(config["loader"], path).to(device)
-        training = json.loads((path / TRAINING_RECORD).read_bytes())
+        training = no_training
+        if stage not in controls:
+            training = json.loads((path / TRAINING_RECORD).read_bytes())
         if stage == "untrained":
-            encoder, training = encoder.untrained(config["seed"]), dict.fromkeys(training, 0)
+            encoder = encoder.untrained(config["seed"])
         summaries[stage] = evaluate(
             encoder,
             archive=archive,
@@ -48,7 +66,9 @@ def score(
             extra={"training": training},
             progress=config["progress"],
         )
-        if logger is not None:
+        # Step 0 of the curve is where this run began.
+        if logger is not None and not (stage == "untrained" and "start" in controls):
             accuracy = {"accuracy": summaries[stage]["mean_accuracy"]}
             logger.log_metrics(accuracy, step=training["steps"])
-    print(table({"trained": summaries["final"], "untrained": summaries["untrained"]}), flush=True)
+    columns = {"trained": summaries["final"], **{stage: summaries[stage] for stage in controls}}
+    print(table(columns), flush=True)

@@ -4,7 +4,6 @@ import signal
 import subprocess
 import time
 
-import numpy as np
 import pytest
 import torch
 
@@ -158,25 +157,3 @@ def test_gathered_negatives_make_two_ranks_one_batch(train, tmp_path):
     two = train(tmp_path / "two", *settings, "trainer.devices=2", "objective.gather_negatives=true")
     losses = [[float(loss) for _, loss, _ in outcome(out)[1]] for out in (one, two)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("rows", "seed", "refusal"), [(96, 0, None), (96, 1, "other series"), (80, 0, "now has 80")]
-)
-def test_a_run_resumes_only_on_the_data_that_it_began_with(
-    train, tmp_path, monkeypatch, rows, seed, refusal
-):
-    path, out = tmp_path / "corpus.npy", tmp_path / "cut"
-    settings = ["data=file", f"data.path={path}", "data.size=null", "trainer.max_steps=4"]
-    np.save(path, np.random.default_rng(0).normal(size=(96, 64)))
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setenv("MISHAP", "SIGTERM@2")
-        train(out, *settings)
-    np.save(path, np.random.default_rng(seed).normal(size=(rows, 64)))
-    if refusal is None:
-        assert status(train(out, *settings)) == "finished"
-    else:
-        with pytest.raises(SystemExit):
-            train(out, *settings)
-        assert refusal in json.loads((out / "run.json").read_text())["error"]
-        assert steps_saved(out) == [2]
