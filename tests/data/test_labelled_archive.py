@@ -76,7 +76,12 @@ def test_labels_are_encoded_once_for_both_splits(tmp_path):
 @pytest.mark.parametrize(
     ("train", "test", "message"),
     [
-        ("".join(f"{i}.5,.{i},.3\n" for i in range(9)),) * 2 + ("label of its own",),
+        ("".join(f"{i},.{i},.3\n" for i in range(9)),) * 2 + ("label of its own",),
+        (
+            2 * ROWS.replace("2,1.5", "1.1,1.5"),
+            2 * ROWS.replace("2,1.5", "1.10,1.5"),
+            "one class or two",
+        ),
         (ROWS, "a,0.5,0.25,2.5\nb,0.5,0.2,0.1\n", "none of its labels"),
         ("1,0.5,0.25\n1,0.3,0.2\n", ROWS, "the same label"),
     ],

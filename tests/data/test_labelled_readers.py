@@ -70,11 +70,12 @@ def write(folder, content, name="data.csv"):
 @pytest.mark.parametrize("form", SAVED)
 def test_a_table_reads_the_same_however_it_is_saved(tmp_path, form, labels):
     series, found = read_labelled(write(tmp_path, SAVED[form](labels)))
-    np.testing.assert_array_equal(series[:, 0], VALUES.astype(np.float32))
+    np.testing.assert_array_equal(series[:, 0].astype(np.float32), VALUES.astype(np.float32))
     assert found == labels
 
 
 TS = "@problemName x\n@classLabel true a B\n@data\n1,2,3:4,5,6:a\n1,?,3:4,5,6:B\n"
+STAMPED = "@timeStamps true\n@classLabel true a B\n@data\n"
 ARFF = "@relation x\n@attribute p real\n@attribute q real\n@attribute c {a,'b, c'}\n@data\n"
 
 
@@ -84,7 +85,7 @@ ARFF = "@relation x\n@attribute p real\n@attribute q real\n@attribute c {a,'b, c
         ("a.csv", "", "empty"),
         ("a.ts", "\n \n", "empty"),
         ("a.csv", "label,t0,t1\n", "no rows"),
-        ("a.csv", text(WORDS).encode("utf-16"), "not UTF-8"),
+        ("a.csv", text(["1.1", "1.10", "1.2"] * 4), "line 2: '1.10' and '1.1' may be one class"),
         ("a.csv", text(WORDS)[:-25], "line 12: the last row has .* cut off"),
         ("a.csv", text(WORDS, header=["y", *NAMES])[:-25], "line 13: the last row"),
         ("a.csv", text(WORDS).replace(str(VALUES[0, 2]), "oops"), "line 1: 'oops' is not a"),
@@ -97,9 +98,9 @@ ARFF = "@relation x\n@attribute p real\n@attribute q real\n@attribute c {a,'b, c
         ("a.csv", text(WORDS) + "Walk,,,,,,\n", "line 13: .* no values"),
         ("a.csv", text(WORDS, header=["y", *NAMES], cell=comma), "line 2: .* 13 cells"),
         ("a.csv", text(WORDS, header=["y", "age", *NAMES[1:]]), "'age' is not named like"),
-        ("a.csv", text(WORDS, header=["y", "label", *NAMES[1:]]), "both 'y' and 'label'"),
+        ("a.csv", text(WORDS, header=["y", "label", *NAMES[1:]]), "which of 'y', 'label'"),
         ("a.csv", text(WORDS, header=["kind", "1", "2", "4", "8", "9", "11"]), "header or a"),
-        ("a.csv", text(WORDS, end=",seen\n"), "first column or the last"),
+        ("a.csv", text(WORDS, end=",seen\n"), "which of column 0, column 7 is the label"),
         ("a.csv", "0,1,2,3\n1,5,2,7\n0,3,3,1\n", "header or a row"),
         ("a.tsv", "a\t1,234\t12\nb\t15\t2,500\n", "line 1: .*'1,234' .* decimals or thousands"),
         ("a.csv", "a;1.234;12\nb;15;2.500\n", "decimals or thousands"),
@@ -109,7 +110,9 @@ ARFF = "@relation x\n@attribute p real\n@attribute q real\n@attribute c {a,'b, c
         ("a.ts", TS[:30], "no series after"),
         ("a.ts", TS + "1,2:a\n", "line 6: .* 1 channels"),
         ("a.ts", TS.replace("classLabel true a B", "targetLabel true"), "no classes"),
-        ("a.ts", "@timeStamps true\n" + TS, "time stamps"),
+        ("a.ts", "@timeStamps true\n" + TS, r"line 5: .* \(time,value\)"),
+        ("a.ts", STAMPED + "(0,1),(0,2):a\n", "two values at the same time"),
+        ("a.ts", STAMPED + "(0,1),(1,2:a\n", "time,value"),
         ("a.arff", ARFF + "1,2,a\n1,2", "line 7: .* cut off"),
         ("a.arff", ARFF + "{0 1, 2 a}\n", "sparse"),
         ("a.arff", ARFF + "1,2,?\n", "no label"),
@@ -124,6 +127,29 @@ def test_a_bad_file_is_refused_with_its_name_and_the_cause(tmp_path, name, conte
 def test_an_accent_is_one_letter_however_it_is_stored(tmp_path):
     _, labels = read_labelled(write(tmp_path, text(["Caf\u00e9", "Cafe\u0301", "Bar"] * 4)))
     assert set(labels) == {"Caf\u00e9", "Bar"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-32"])
+@pytest.mark.parametrize(
+    "word", ["St\u00f6rung", "\u00e9t\u00e9", "5 \u20ac", "\u00b5", "\u0153uf"]
+)
+def test_excels_encodings_give_the_same_letters(tmp_path, encoding, word):
+    content = text([word, "ok"] * 6, "\t", end="\r\n")
+    assert read_labelled(write(tmp_path, content.encode(encoding)))[1] == [word, "ok"] * 6
+
+
+def test_time_stamps_order_and_align_the_channels_of_a_ts_file(tmp_path):
+    day = "2020-01-0{} 10:30:00".format
+    rows = "(10,3),(2,1),(9,2):(2,4),(10,6):a\n"
+    rows += f"({day(2)},8),({day(1)},7):({day(1)},?),({day(2)},9):B\n"
+    series, labels = read_labelled(write(tmp_path, STAMPED + rows, "a.ts"))
+    assert [one.tolist() for one in series] == [[[1, 2, 3], [4, 5, 6]], [[7, 8], [9, 9]]]
+    assert labels == ["a", "B"]
+
+
+def test_labels_that_a_header_declares_apart_stay_apart(tmp_path):
+    content = "@classLabel true 1.1 1.10\n@data\n1,2:1.1\n3,4:1.10\n"
+    assert read_labelled(write(tmp_path, content, "a.ts"))[1] == ["1.1", "1.10"]
 
 
 def test_tagged_formats_keep_labels_and_fill_gaps(tmp_path):

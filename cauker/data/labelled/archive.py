@@ -5,11 +5,14 @@ import re
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from cauker.data.labelled import published
 from cauker.data.labelled.dataset import READERS, Dataset, read_dataset
+from cauker.data.labelled.records import Roles
+from cauker.data.labelled.roles import Column, Columns
 from cauker.data.labelled.source import Source
 from cauker.errors import InputError
 
@@ -32,15 +35,19 @@ class Entry:
     test: Source
     adjusted: "Entry | None" = None
     """The UCR archive's own padded and gap-filled copy."""
+    roles: dict[str, Any] = field(default_factory=dict, hash=False)
+    """The settings for its columns that were made, as plain JSON: keywords of `read_labelled`."""
 
     def read(self) -> Dataset:
-        return read_dataset(self.name, self.train, self.test)
+        return read_dataset(self.name, self.train, self.test, Roles(**self.roles))
 
 
 @dataclass(frozen=True)
 class Archive:
     root: Path
     entries: list[Entry]
+    roles: dict[str, Any] = field(default_factory=dict)
+    """As in each entry."""
 
     @property
     def names(self) -> list[str]:
@@ -58,12 +65,19 @@ def open_archive(
     *,
     download: str | None = None,
     datasets: Sequence[str] | str | None = None,
+    label: Column | None = None,
+    ignore: Columns = None,
+    id: Columns = None,
+    time: Columns = None,
+    header: bool | None = None,
 ) -> Archive:
     """List the datasets under `root`: a folder, a zip, or either file of one dataset.
 
     Without a root, `download` ("UCR" or "UEA") fetches that archive once. With neither, the
-    archive is the six UCR datasets that aeon ships. `datasets` keeps only those named.
+    archive is the six UCR datasets that aeon ships. `datasets` keeps only those named. The other
+    settings are those of `read_labelled`, and hold for every file.
     """
+    roles = Roles(label=label, ignore=ignore, id=id, time=time, header=header).given()
     wanted = [datasets] if isinstance(datasets, str) else datasets
     if root is not None:
         path = Path(str(root)).expanduser()
@@ -88,11 +102,11 @@ def open_archive(
 
     entries = []
     for name in sorted(by_name if wanted is None else _select(path, list(by_name), wanted)):
-        entry = _entry(name, by_name[name])
+        entry = replace(_entry(name, by_name[name]), roles=roles)
         if name in adjusted:
-            entry = replace(entry, adjusted=_entry(name, adjusted[name]))
+            entry = replace(entry, adjusted=replace(_entry(name, adjusted[name]), roles=roles))
         entries.append(entry)
-    return Archive(path, entries)
+    return Archive(path, entries, roles)
 
 
 def _find(root: Path) -> dict[tuple[PurePosixPath, str], Files]:

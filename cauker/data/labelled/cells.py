@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -60,7 +60,13 @@ def decimal_mark(source: Source, rows: Iterable[tuple[int, Sequence[str]]], *, d
     return "."
 
 
-def numbers(source: Source, line: int, cells: Sequence[str], decimal: str = ".") -> np.ndarray:
+def numbers(
+    source: Source,
+    line: int,
+    cells: Sequence[str],
+    decimal: str = ".",
+    advice: Callable[[int], str] = lambda _: "",
+) -> np.ndarray:
     """One line's cells as (cells,) float64, with NaN for missing values."""
     if decimal == ".":
         try:
@@ -69,5 +75,6 @@ def numbers(source: Source, line: int, cells: Sequence[str], decimal: str = ".")
             pass
     values = [number(cell, decimal) for cell in cells]
     if None in values:
-        raise source.error(f"{cells[values.index(None)].strip()[:40]!r} is not a number", line)
+        bad = values.index(None)
+        raise source.error(f"{cells[bad].strip()[:40]!r} is not a number{advice(bad)}", line)
     return np.array(values, dtype=np.float64)

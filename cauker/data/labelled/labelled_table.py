@@ -1,122 +1,216 @@
-"""A table with one series in each row: which column is the label, and which are values."""
+"""A labelled table: wide, with a series in each row, or long, with a time step in each row.
 
-import math
+Settings and the header give the columns their roles. Values only rule a reading out, or show that
+there is a second one, and then the table is refused.
+"""
+
+import calendar
 import re
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 
-from cauker.data.labelled.cells import any_number
-from cauker.data.labelled.records import Records
+from cauker.data.labelled.cells import MISSING, any_number
+from cauker.data.labelled.records import Records, Roles
+from cauker.data.labelled.roles import NAMES, describe, plain_name, reading, resolve, role_of
 from cauker.data.labelled.source import Source
-from cauker.data.labelled.table import LABEL_NAMES, Table, plain_name, read_table
+from cauker.data.labelled.table import Table, read_table
+from cauker.data.labelled.times import series_rows
 
-ROW_NAMES = frozenset({"", "unnamed0", "id", "index", "row", "sampleid", "seriesid"})
 SUMMARY_NAMES = frozenset({"total", "totals", "grandtotal", "sum", "mean", "average"})
-NAME_IT = "Give the table a header that calls the column of classes 'label'"
-FIRST_OR_LAST = f"the label may be the first column or the last. {NAME_IT}"
+CHANNEL_STEMS = frozenset({"ch", "chan", "channel", "dim", "dimension", "sensor", "lead", "axis"})
+# Words that count as digits in a column's name, as in "3rd Jan" and "Mon 9 pm".
+COUNTING_WORDS = {"am", "pm", "st", "nd", "rd", "th"} | {
+    name.lower()[:end] for name in (*calendar.month_name, *calendar.day_name) for end in (3, None)
+}
+WORD = re.compile(r"[^\W\d_]+")
 
 
-def read_labelled_table(source: Source) -> Records:
-    table = read_table(source)
-    names = [plain_name(name) for name in table.header or []]
-    columns = [i for i in range(table.width) if i >= len(names) or not _is_row_name(table, i)]
-    if len(columns) < 2:
-        raise source.error("each row needs a label and at least one value")
-    label = _label_column(table, names, columns)
-    columns.remove(label)
+def read_labelled_table(source: Source, roles: Roles) -> Records:
+    table = read_table(source, header=roles.header)
+    found = resolve(table, label=roles.label, ignore=roles.ignore, id=roles.id, time=roles.time)
+    names = [*(table.header or []), *[""] * table.width]
+    is_axis = "x" in map(str.lower, names) or (found["time"] and found["label"][1:])
+    if roles.label is None and is_axis:
+        found["label"] = [i for i in found["label"] if plain_name(names[i]) != "y"]
+    if found["label"][1:]:
+        raise _which_label(table, found["label"])
+    # A column without a name is the index only at the left edge.
+    edge = next((i for i, name in enumerate(names) if name), 0)
+    found["index"] = [i for i in found["index"] if i < edge or names[i]]
+    taken = {column for columns in found.values() for column in columns}
+    free = [i for i in range(table.width) if i not in taken]
+    while len(free) > 1 and not names[free[-1]] and table.is_empty(free[-1]):
+        free.pop()  # Every line ends in a separator.
     if table.header:
-        columns = _value_columns(table, table.header, columns)
-    labels = table.column(label)
-    values = table.numbers(columns)
-    lines = [at for at, _ in table.lines]
+        free = [i for i in free if names[i] or not table.is_empty(i)]
+    if len(free) + len(found["label"]) < 2:
+        raise source.error("each row needs a label and at least one value")
 
-    counts = Counter(labels)
-    if counts[labels[-1]] == 1 and plain_name(labels[-1]) in SUMMARY_NAMES:
-        raise source.error(f"the row {labels[-1]!r} looks like a summary. Remove it", lines[-1])
-    rising = (np.diff(values[:2]) > 0).all(axis=1).tolist() == [True, False]
-    lone_word = counts[labels[0]] == 1 and any_number(labels[0]) is None
-    if not table.header and lone_word and rising and len(columns) > 3:
-        raise source.error(f"this may be a header or a series. {NAME_IT}", lines[0])
+    stems = {i: _stem(names[i]) for i in free}
+    [(stem, count)] = Counter(stems.values()).most_common(1)
+    numbered = count > 2  # as in t0, t1, t2, or with no header at all
+    odd = [i for i in free if (numbered and stems[i] != stem) or (table.header and not names[i])]
+    if _is_long(table, roles, found, len(free), stem if numbered else None):
+        return _long(table, roles, found, free)
+    return _wide(table, roles, found, free, odd)
+
+
+def _stem(name: str) -> str:
+    """What is left of a column's name without its number or date."""
+    words = [word for word in WORD.findall(name.lower()) if word not in COUNTING_WORDS]
+    return "" if words == ["e"] and any_number(name) is not None else " ".join(words)
+
+
+def _is_long(
+    table: Table, roles: Roles, found: dict[str, list[int]], width: int, stem: str | None
+) -> bool:
+    ids, times = found["id"], found["time"]
+    if ids and roles.time is not None:
+        return True
+    steps = max(Counter(zip(*map(table.column, ids), strict=True)).values(), default=1)
+    across = stem is not None and stem not in CHANNEL_STEMS
+    if steps > 1 and times:
+        if roles.id or not across or (stem and role_of(stem) != "time" and steps > width):
+            return True
+    elif across or not (times or (steps > 1 and (found["label"] or roles.id))):
+        return False
+    raise table.source.error(
+        "each row may be a whole series, or one step of a series. If it is a series, give "
+        f"{describe(table, ids + times)} as ignore=. If it is a step, give the columns that name "
+        "the series as id=, and those of time as time= (time=[] keeps the order of the rows)"
+    )
+
+
+def _long(table: Table, roles: Roles, found: dict[str, list[int]], channels: list[int]) -> Records:
+    if not found["label"]:
+        raise _which_label(table, channels)
+    named = sorted(plain_name(table.header[i]) for i in found["time"]) if table.header else []
+    if roles.time is None and named[1:] and named != ["date", "time"]:
+        cause = f"each of {describe(table, found['time'])} may be the time or a channel"
+        raise table.source.error(f"{cause}. Give those of time as time=")
+    groups = series_rows(table, found["id"], found["time"])
+    labels = np.array(table.column(found["label"][0]), dtype=object)
+    for rows in groups:
+        if (other := rows[labels[rows] != labels[rows[0]]]).size:
+            raise table.source.error(
+                f"the label changes from {labels[rows[0]]!r} to {labels[other[0]]!r} within one "
+                f"{describe(table, found['id'])}. Give the column of classes as label=, and all "
+                "the columns that tell series apart as id=",
+                table.lines[other[0]][0],
+            )
+    values = table.numbers(channels)
+    parts = {role: found[role] for role in ("label", "id", "time")}
+    ignored = sorted(found["ignore"] + found["index"])
+    return Records(
+        series=[values[rows].T for rows in groups],
+        labels=[labels[rows[0]] for rows in groups],
+        lines=[table.lines[rows.min()][0] for rows in groups],
+        reading=reading(table, parts | {"channels": channels, "ignored": ignored}),
+        channels=[table.header[i] for i in channels] if table.header else None,
+    )
+
+
+def _wide(
+    table: Table, roles: Roles, found: dict[str, list[int]], free: list[int], odd: list[int]
+) -> Records:
+    """`odd` are those of the `free` columns that are not named like the others."""
+    [label] = found["label"] or [_unnamed_label(table, roles, found, free, odd)]
+    odd = [i for i in odd if i != label]
+    # Text cannot be part of a series, but numbers under another name may be.
+    for column in odd:
+        if any(_is_value(cell) for cell in set(table.column(column))):
+            raise table.source.error(
+                f"{describe(table, [column])} is not named like the other values. Give it as "
+                "ignore=, or rename it if it is part of the series"
+            )
+    columns = _in_order(table, sorted(set(free).difference(odd, [label])))
+    # Neither the header nor the user has said that all the rest are values.
+    unsure = roles.ignore is None and not (table.header and (found["label"] or label not in free))
+    if unsure and any_number(table.cell(0, columns[-1])) is None:
+        raise _which_label(table, [label, columns[-1]])
+    values = table.numbers(columns)
+    for end in (1, -1) if unsure and (not table.header or label in (free[0], free[-1])) else ():
+        if _stands_out(values[:, ::end]):
+            raise _which_label(table, sorted([label, columns[::end][0]]))
+
+    labels = table.column(label)
+    lines = [at for at, _ in table.lines]
+    if plain_name(labels[-1]) in SUMMARY_NAMES and labels.count(labels[-1]) == 1:
+        cause = f"the row {labels[-1]!r} looks like a summary. Remove it"
+        raise table.source.error(cause, lines[-1])
+    aside = {*odd, *found["ignore"], *found["index"], *found["id"], *found["time"]} - {label}
     return Records(
         series=values[:, None],
         labels=labels,
         lines=lines,
-        guessed_label=None if table.header else "first" if label == 0 else "last",
+        reading=reading(table, {"label": [label], "values": columns, "ignored": sorted(aside)}),
+        guessed_label=None if found["label"] else "last" if label == free[-1] else "first",
     )
 
 
-def _is_row_name(table: Table, index: int) -> bool:
-    """Whether a column only names the rows, as the index that pandas and R write does."""
-    assert table.header is not None
-    if plain_name(table.header[index]) not in ROW_NAMES:
-        return False
-    cells = table.column(index)
-    return not any(cells) or (index < 2 and len(set(cells)) == len(cells))
+def _unnamed_label(
+    table: Table, roles: Roles, found: dict[str, list[int]], free: list[int], odd: list[int]
+) -> int:
+    """The one column that is not named like the values; else the first, or else the last."""
+    possible = (i for i in odd or (free[0], free[-1]) if _may_be_classes(table.column(i)))
+    candidates = list(possible) if odd else [next(possible, -1)]
+    # Classes also go by names such as activity_id, and pandas writes them as the index.
+    for column in found["index"] + ([] if roles.id else found["id"]):
+        name, cells = plain_name((table.header or [])[column]), table.column(column)
+        if not NAMES["id"].fullmatch(name) and 1 < len(set(cells)) < len(cells):
+            candidates.append(column)
+    candidates = sorted(set(candidates) - {-1})
+    if len(candidates) != 1:
+        raise _which_label(table, candidates or odd or [free[0], free[-1]])
+    return candidates[0]
 
 
-def _label_column(table: Table, names: list[str], columns: list[int]) -> int:
-    named = [i for i in columns if i < len(names) and names[i] in LABEL_NAMES]
-    if len(named) > 1:
-        both = " and ".join(repr(names[i]) for i in named[:2])
-        raise table.source.error(f"both {both} could be the label column. Keep one")
-    if named:
-        return named[0]
-
-    first, last = columns[0], columns[-1]
-    if last > first + 1 and not any(table.column(last)):
-        last -= 1  # Every line ends in a separator.
-    if len(names) > last > first + 1:
-        # Among t0, t1, t2 ..., the label is the one name that does not fit.
-        stems = [re.sub(r"\d", "", names[i]) for i in (first, first + 1, last - 1, last)]
-        if stems[0] == stems[1] == stems[2] != stems[3]:
-            return last
-        if stems[0] != stems[1] == stems[2] == stems[3]:
-            return first
-
-    firsts, lasts = ([any_number(cell) for cell in table.column(i)] for i in (first, last))
-    first_is_text, last_is_text = (2 * v.count(None) > len(v) for v in (firsts, lasts))
-    if first_is_text != last_is_text:
-        return first if first_is_text else last
-    if first_is_text:
-        raise table.source.error(FIRST_OR_LAST)
-    if not _whole(lasts) or not 2 <= len(set(lasts)) <= len(lasts) / 2:
-        return first
-    if len(set(firsts)) > len(firsts) / 2:
-        return last
-    if not _whole(firsts) or len(set(firsts)) > 2 * len(set(lasts)):
-        raise table.source.error(FIRST_OR_LAST)
-    return first
-
-
-def _value_columns(table: Table, header: list[str], columns: list[int]) -> list[int]:
-    """The columns that make up the series, in order of time."""
-    first_row = next(table.rows())[1]
-    named = [i for i in columns if i < len(header) and header[i]]
-    notes = [i for i in named if i < len(first_row) and any_number(first_row[i]) is None]
-    notes = [i for i in notes[:20] if not any(map(_is_value, table.column(i)))]
-    columns, named = ([i for i in some if i not in notes] for some in (columns, named))
-    if not columns:
-        raise table.source.error("each row needs a label and at least one value")
-
-    stems = {i: re.sub(r"[\W\d_]", "", header[i]).lower() for i in named}
-    counts = Counter(stems.values())
-    odd = [i for i in named if counts[stems[i]] == 1]
-    if odd and 3 * len(odd) <= len(named) - len(odd):
-        cause = f"the column {header[odd[0]]!r} is not named like the other values"
-        raise table.source.error(f"{cause}. Remove it, or rename it if it is part of the series")
-    steps = [re.fullmatch(r"[^\W\d]+(\d+)", header[i]) for i in named]
-    if len(counts) == 1 and all(steps):
-        # Sorted by name, t10 comes before t2.
-        time = {i: int(step[1]) for i, step in zip(named, steps, strict=True) if step}
-        return sorted(columns, key=lambda i: time.get(i, math.inf))
-    return columns
+def _which_label(table: Table, columns: list[int]) -> Exception:
+    return table.source.error(
+        f"it is not clear which of {describe(table, columns)} is the label. Give the column of "
+        "classes as label=, and any that are not part of the series as ignore= (or ignore=[])"
+    )
 
 
 def _is_value(cell: str) -> bool:
-    value = any_number(cell)
-    return value is not None and not math.isnan(value)
+    return cell.lower() not in MISSING and any_number(cell) is not None
 
 
-def _whole(values: list[float | None]) -> bool:
-    return all(value is not None and math.isfinite(value) and value % 1 == 0 for value in values)
+def _may_be_classes(cells: list[str]) -> bool:
+    """Words, whole numbers, or any numbers that repeat."""
+    distinct = set(cells) - {""}
+    if 2 * len(distinct) <= len(cells):
+        return bool(distinct)
+    return not any((any_number(cell) or 0) % 1 > 0 for cell in distinct)
+
+
+def _stands_out(values: np.ndarray) -> bool:
+    """Whether the first of (rows, columns) holds codes, unlike the columns beside it."""
+    first, beside = values[:, 0], values[:200, 1:6]
+    known = first[np.isfinite(first)]
+    if not beside.size or 2 * len(known) <= len(first) or (known != known.round()).any():
+        return False
+    distinct = len(set(known.tolist()))
+    usual = sorted(len(set(column[column == column].tolist())) for column in beside.T)
+    fractional = 4 * np.count_nonzero(beside > np.floor(beside)) > beside.size
+    return distinct > 1 and (fractional or 3 * distinct <= usual[len(usual) // 2])
+
+
+def _in_order(table: Table, columns: list[int]) -> list[int]:
+    """Columns such as t0, t1 and t2 in order of time: sorted by name, t10 comes before t2."""
+    names = [table.header[i] for i in columns] if table.header else [""]
+    if all(steps := [re.fullmatch(r"([^\W\d]+)(\d+)", name) for name in names]):
+        if len({step[1] for step in steps if step}) == 1:
+            time = {i: int(step[2]) for i, step in zip(columns, steps, strict=True) if step}
+            return sorted(columns, key=time.__getitem__)
+    elif None not in (axis := [any_number(name) for name in names]):
+        signs = np.sign(np.diff(np.array(axis)))
+        for at, (before, after) in enumerate(pairwise(signs), 2):
+            if before * after <= 0:
+                raise table.source.error(
+                    f"the numbers in the header are out of order at {names[at]!r}. Put the columns "
+                    "in order, or give those that are not part of the series as ignore="
+                )
+    return columns

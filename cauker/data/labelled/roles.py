@@ -36,6 +36,8 @@ def plain_name(name: str) -> str:
 
 def role_of(name: str) -> Role | None:
     """The role that a name in the header gives. No name at all is pandas' or R's index."""
+    if name[-1:].isdigit() and not name.lower().startswith(("unnamed", "level")):
+        return None  # t0, t1 and so on, of which there may be thousands
     plain = plain_name(name)
     named = (role for role, pattern in NAMES.items() if pattern.fullmatch(plain))
     return next(named, "id" if ID_ENDING.fullmatch(name) else None)
@@ -65,7 +67,8 @@ def resolve(table: "Table", **settings: Columns) -> dict[str, list[int]]:
     taken: dict[int, str] = {}
     for name, columns in found.items():
         for column in columns:
-            if taken.setdefault(column, name) != name:
+            # The label may help to tell series apart, as in one for each subject and activity.
+            if {taken.setdefault(column, name), name} not in ({name}, {"label", "id"}):
                 both = f"{taken[column]}= and {name}="
                 raise table.source.error(f"both {both} give {describe(table, [column])}")
     for role in NAMES:
@@ -79,10 +82,13 @@ def resolve(table: "Table", **settings: Columns) -> dict[str, list[int]]:
 def describe(table: "Table", columns: Sequence[int]) -> str:
     """Columns as a user knows them: by name, or else by position."""
     header = table.header or []
-    names = [repr(header[i][:40]) if header[i:] and header[i] else f"column {i}" for i in columns]
-    if len(names) <= 6:
-        return ", ".join(names)
-    return f"{names[0]} to {names[-1]} ({len(names):,} columns)"
+
+    def name(i: int) -> str:
+        return repr(header[i][:40]) if i < len(header) and header[i] else f"column {i}"
+
+    if len(columns) <= 6:
+        return ", ".join(map(name, columns))
+    return f"{name(columns[0])} to {name(columns[-1])} ({len(columns):,} columns)"
 
 
 def reading(table: "Table", parts: Mapping[str, Sequence[int]]) -> str:

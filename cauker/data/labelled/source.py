@@ -1,13 +1,18 @@
 """A text file on disk or inside a zip, read the same way."""
 
+import re
 import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from bs4 import UnicodeDammit
+
 from cauker.errors import InputError
 
 MAX_BYTES = 4 * 2**30
+# Tried in this order, unless a byte-order mark says UTF-16.
+ENCODINGS = ("utf-8", "windows-1252")
 
 
 @dataclass(frozen=True)
@@ -34,10 +39,10 @@ class Source:
 
     def lines(self) -> list[tuple[int, str]]:
         """The lines that hold anything, each with its number in the file."""
-        try:
-            decoded = [line.decode("utf-8-sig") for line in self._bytes().splitlines()]
-        except UnicodeDecodeError as error:
-            raise self.error("it is not UTF-8 text. Save it with the UTF-8 encoding") from error
+        text = UnicodeDammit(self._bytes(), user_encodings=ENCODINGS).unicode_markup or ""
+        # Files joined end to end keep their byte-order marks.
+        text = text.replace("\ufeff", "")
+        decoded = (re.sub("\r\n?", "\n", text) if "\r" in text else text).split("\n")
         lines = [(at, line) for at, line in enumerate(decoded, 1) if line.strip(' \t,;|"\x1a')]
         if not lines:
             raise self.error("the file is empty")

@@ -18,9 +18,10 @@ from statistics import median_high
 import numpy as np
 
 from cauker.data.labelled.cells import any_number, decimal_mark, numbers
+from cauker.data.labelled.roles import describe, role_of
+from cauker.data.labelled.roles import plain_name as plain_name
 from cauker.data.labelled.source import Source
 
-LABEL_NAMES = frozenset({"label", "labels", "class", "classlabel", "target", "category", "y"})
 MAX_CELLS = 2**30
 SAMPLE_ROWS = 5
 SAMPLE_CHARACTERS = 400
@@ -47,7 +48,7 @@ class Table:
             for _, line in self.lines
         ]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return max(self.widths)
 
@@ -56,8 +57,20 @@ class Table:
 
     def column(self, index: int) -> list[str]:
         """One column as text. A row that ends before it gives an empty string."""
-        cells = (split(line, self.separator, index + 1)[index:] for _, line in self.lines)
-        return [rest[0].strip() if rest else "" for rest in cells]
+        return [cell.strip() for cell in self._cells(index)]
+
+    def is_empty(self, index: int) -> bool:
+        return not any(cell.strip() for cell in self._cells(index))
+
+    def _cells(self, index: int) -> Iterator[str]:
+        separator = self.separator
+        for (_, line), width in zip(self.lines, self.widths, strict=True):
+            if index >= width:
+                yield ""
+            elif index == width - 1 and separator != " " and '"' not in line:
+                yield line.rpartition(separator)[2]
+            else:
+                yield split(line, separator, index + 1)[index]
 
     def numeric_columns(self) -> list[int]:
         """The columns that hold more numbers than text: not dates, names or empty columns."""
@@ -76,6 +89,10 @@ class Table:
             for at, cells in self.rows():
                 yield at, [cells[index] for index in columns if index < len(cells)]
 
+        def advice(at: int) -> str:
+            column = describe(self, columns[at : at + 1])
+            return f". If {column} is not part of the series, give it as ignore="
+
         # Semicolons come from countries where 1.234 can mean a thousand.
         if self.separator != ";":
             with suppress(ValueError):  # Plain numbers, the usual case, are parsed in C.
@@ -90,26 +107,29 @@ class Table:
         decimal = decimal_mark(self.source, chosen(), doubt=".," if self.separator == ";" else ",")
         values = np.full((len(self.lines), len(columns)), np.nan)
         for row, (at, cells) in zip(values, chosen(), strict=True):
-            row[: len(cells)] = numbers(self.source, at, cells, decimal)
+            row[: len(cells)] = numbers(self.source, at, cells, decimal, advice)
         return values
 
 
-def read_table(path: str | Path | Source) -> Table:
-    """Find the separator, header and rows of a table. Title lines and empty rows are dropped."""
+def read_table(path: str | Path | Source, *, header: bool | None = None) -> Table:
+    """Find the separator, header and rows of a table. Title lines and empty rows are dropped.
+
+    `header` says whether the first row holds names, for a table in which that is not plain.
+    """
     source = path if isinstance(path, Source) else Source(Path(path).expanduser())
     lines = source.lines()
     for at, line in lines:
-        if line.count('"') % 2:
+        if '"' in line and line.count('"') % 2:
             raise source.error("a quoted cell is cut off, or runs over several lines", at)
     sample = [line for _, line in lines[len(lines) // 2 :][-SAMPLE_ROWS:]]
     separator = _separator([line[:SAMPLE_CHARACTERS] for line in sample])
-    header, start = _header(source, lines, separator, sample)
+    names, start = _header(source, lines, separator, sample, header)
     if start == len(lines):
         raise source.error("it has no rows of numbers")
-    table = Table(source, separator, header, lines[start:])
+    table = Table(source, separator, names, lines[start:])
     _check_widths(table)
-    if header and set(table.widths) == {len(header) + 1} and any(table.column(len(header))):
-        header.insert(0, "")  # R writes no name above its row names.
+    if names and set(table.widths) == {len(names) + 1} and not table.is_empty(len(names)):
+        names.insert(0, "")  # R writes no name above its row names.
     return table
 
 
@@ -119,10 +139,6 @@ def split(line: str, separator: str, at_least: int = -1) -> list[str]:
         line = line.strip() if separator == " " else line
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     return line.split(separator.strip(" ") or None, at_least)
-
-
-def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
 
 
 def _separator(sample: list[str]) -> str:
@@ -143,35 +159,39 @@ def _separator(sample: list[str]) -> str:
 @dataclass(frozen=True)
 class _Row:
     cells: list[str]
-    values: list[float]
+    values: np.ndarray
     texts: int
 
     @classmethod
     def of(cls, line: str, separator: str) -> "_Row":
         cells = [cell.strip() for cell in split(line, separator)]
         parsed = [any_number(cell) for cell in cells if cell]
-        return cls(cells, [value for value in parsed if value is not None], parsed.count(None))
+        values = np.array([value for value in parsed if value is not None])
+        return cls(cells, values, parsed.count(None))
 
     @property
     def filled(self) -> int:
         return len(self.values) + self.texts
 
-    def holds_names(self, usual_texts: int) -> bool:
-        """Whether these are names of columns. Times and wavelengths are names too, and rise."""
-        steps = np.diff(self.values)
-        if not (steps > 0).all():
-            return False
-        if any(plain_name(cell) in LABEL_NAMES for cell in self.cells):
-            return True
-        if not self.cells[0] and self.values[:3] == [0, 1, 2]:
-            return True  # pandas' default names, beside its index
-        # One word too many may be a slip in a row of data, unless the numbers are an even axis.
-        is_axis = len(steps) > 1 and np.allclose(steps, steps[0], rtol=0.01)
-        return self.texts > usual_texts + (bool(self.values) and not is_axis)
+    @cached_property
+    def order(self) -> int:
+        """2 if the numbers are evenly spaced, 1 if they only rise or only fall, and else 0."""
+        with np.errstate(all="ignore"):
+            steps = np.diff(self.values)
+            usual = np.sort(steps)[len(steps) // 2] if len(steps) else 0
+            even = np.count_nonzero(abs(steps - usual) < abs(usual) / 100)
+        if even >= max(3, 0.6 * len(steps)):
+            return 2
+        inner = steps[1:-1] if len(steps) > 8 else steps  # Either end may be a label.
+        return int((inner > 0).all() or (inner < 0).all())
 
 
 def _header(
-    source: Source, lines: list[tuple[int, str]], separator: str, sample: list[str]
+    source: Source,
+    lines: list[tuple[int, str]],
+    separator: str,
+    sample: list[str],
+    header: bool | None,
 ) -> tuple[list[str] | None, int]:
     """The header's cells, if there is one, and the index in `lines` of the first row of data."""
     body = [_Row.of(line, separator) for line in sample[-3:]]
@@ -183,12 +203,10 @@ def _header(
     narrowest_header = max(filled / 2 if maybe_torn else filled - 1, min(filled, 2))
     for index, (at, line) in enumerate(lines):
         row = _Row.of(line, separator)
-        counts_up = len(row.cells) > 2 and row.cells == [str(i) for i in range(len(row.cells))]
-        if counts_up and whole_numbers:
-            cause = "this may be a header or a row of data. Give the table a header with names"
-            raise source.error(cause, at)
-        if (counts_up or row.holds_names(texts)) and row.filled >= narrowest_header:
-            return row.cells, index + 1
+        if header is not False and row.filled >= narrowest_header:
+            below = Table(source, separator, None, lines[index + 1 :])
+            if header or _holds_names(row, at, below, body, texts, whole_numbers):
+                return row.cells, index + 1
         few_values = len(row.values) < min(2, max(1, filled - texts))
         is_sentence = row.texts > texts + 1 and row.filled < filled / 2
         if row.texts and (few_values or is_sentence):
@@ -197,6 +215,34 @@ def _header(
             raise source.error("these commas may separate cells or decimals", at)
         return None, index
     return None, len(lines)
+
+
+def _holds_names(
+    row: _Row, at: int, below: Table, body: list[_Row], texts: int, whole_numbers: bool
+) -> bool:
+    """Whether a first row names the columns. Times and wavelengths are names too, and in order."""
+    # One word too many may be a slip in a row of data, unless the numbers are an even axis.
+    if row.order and row.texts > texts + (len(row.values) > 0 and row.order < 2):
+        return True
+    counting = [str(i) for i in range(len(row.cells))]
+    if counting[2:] and (
+        row.cells == ["", *counting[:-1]] or (row.cells == counting and not whole_numbers)
+    ):
+        return True  # pandas' default names
+    places = [i for i, cell in enumerate(row.cells) if cell[:1].isalpha() and row.texts]
+    words = [row.cells[i] for i in places[:3] if any_number(row.cells[i]) is None]
+    # A word that comes again further down is a label, even if it is "target".
+    lone = [word for word in words if word not in below.column(row.cells.index(word))]
+    if words and not lone:
+        return False
+    named = any(map(role_of, lone))
+    if named and row.order:
+        return True
+    telling = row.order == 2 or len(row.values) > (3 if lone else 8)
+    if named or (telling and row.order and row.order > median_high(r.order for r in body)):
+        cause = "this may be a header or a row of data. Say which with header=true or header=false"
+        raise below.source.error(cause, at)
+    return False
 
 
 def _check_widths(table: Table) -> None:

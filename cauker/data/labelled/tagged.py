@@ -11,37 +11,43 @@ from itertools import chain
 import numpy as np
 
 from cauker.data.labelled.cells import numbers
-from cauker.data.labelled.records import Records
+from cauker.data.labelled.records import Records, Roles
 from cauker.data.labelled.source import Source
+from cauker.data.labelled.times import stamp_ranks
 
 Lines = list[tuple[int, str]]
 QUOTED_OR_PLAIN = r"""'[^']*'|"[^"]*"|[^,\s][^,]*"""
+OUTER_COLON = re.compile(r":(?![^()]*\))")
+STAMP_AND_VALUE = re.compile(r"\(([^()]*),([^(),]*)\)")
 
 
-def read_ts(source: Source) -> Records:
-    tags, data = _sections(source)
+def read_ts(source: Source, roles: Roles) -> Records:
+    tags, data = _sections(source, roles)
     header = {tag: text.split() for tag, text in tags}
 
     def is_set(tag: str) -> bool:
         return [word.lower() for word in header.get(tag, [])[:1]] == ["true"]
 
-    if is_set("timestamps"):
-        raise source.error("series with time stamps are not supported. Save the values alone")
     if not is_set("classlabel"):
         raise source.error("it has no classes: the header lacks '@classLabel true'")
+    stamped = is_set("timestamps")
     texts, labels = [], []
     for at, line in data:
-        *channels, label = line.split(":")
+        *channels, label = OUTER_COLON.split(line) if stamped else line.split(":")
         if not channels:
             raise source.error("there is no ':' and label after the values. Is it cut off?", at)
         texts.append(channels)
         labels.append(label.strip())
     declared = header["classlabel"][1:] or None
+    if stamped:
+        lines = [at for at, _ in data]
+        series = [_stamped(source, at, one) for at, one in zip(lines, texts, strict=True)]
+        return Records(series=series, labels=labels, lines=lines, declared=declared)
     return _records(source, data, texts, labels, declared)
 
 
-def read_arff(source: Source) -> Records:
-    tags, data = _sections(source)
+def read_arff(source: Source, roles: Roles) -> Records:
+    tags, data = _sections(source, roles)
     attributes = [text for tag, text in tags if tag == "attribute"]
     nominal = [index for index, text in enumerate(attributes) if text.endswith("}")]
     if len(nominal) != 1:
@@ -65,8 +71,10 @@ def read_arff(source: Source) -> Records:
     return _records(source, data, texts, labels, declared)
 
 
-def _sections(source: Source) -> tuple[list[tuple[str, str]], Lines]:
+def _sections(source: Source, roles: Roles) -> tuple[list[tuple[str, str]], Lines]:
     """The header as (lower-case tag, rest of its line), and the lines of data."""
+    for setting in roles.given():
+        raise source.error(f"{setting}= is for tables, and this format names its own columns")
     lines = [(at, line.strip()) for at, line in source.lines() if line.lstrip()[:1] not in "#%"]
     tags = []
     for index, (_, line) in enumerate(lines):
@@ -108,6 +116,22 @@ def _records(
             return Records(series=block, labels=labels, lines=lines, declared=declared)
     series = [_channels(source, at, one) for at, one in zip(lines, texts, strict=True)]
     return Records(series=series, labels=labels, lines=lines, declared=declared)
+
+
+def _stamped(source: Source, line: int, texts: list[str]) -> np.ndarray:
+    """(channels, stamps), oldest first, with NaN where a channel lacks another's stamp."""
+    points = [
+        (at, *pair) for at, text in enumerate(texts) for pair in STAMP_AND_VALUE.findall(text)
+    ]
+    if not points or any(STAMP_AND_VALUE.sub("", text).strip(", \t?") for text in texts):
+        raise source.error("with '@timeStamps true', each value is written as (time,value)", line)
+    channels, stamps, values = zip(*points, strict=True)
+    steps = stamp_ranks(source, [stamp.strip() for stamp in stamps], [line] * len(stamps))
+    if len(set(zip(channels, steps.tolist(), strict=True))) < len(points):
+        raise source.error("a channel has two values at the same time stamp", line)
+    series = np.full((len(texts), steps.max() + 1), np.nan)
+    series[channels, steps] = numbers(source, line, values)
+    return series
 
 
 def _channels(source: Source, line: int, texts: list[str]) -> np.ndarray:
