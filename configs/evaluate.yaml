@@ -1,6 +1,6 @@
 defaults:
   - data: ucr_sample
-  - probe: paper
+  - probe: auto
   - model: null
   - _self_
   - override hydra/job_logging: none
@@ -29,7 +29,7 @@ hydra:
         cauker-evaluate model=mantis untrained=true data.datasets=[GunPoint,OSULeaf]
 
       data:  ucr_sample, ucr, uea
-      probe: paper, best, forest, svm, logistic, ridge
+      probe: paper, best, forest, svm, logistic, ridge; auto is best for the shipped encoder, else paper
 
       Any setting below can be given as name=value.
 

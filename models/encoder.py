@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -26,6 +27,7 @@ class Encoder(nn.Module):
 
     architecture: ClassVar[str]
     paper_classifier: str = "forest"
+    default_probe: str = "paper"
     default_pooling: ClassVar[str] = "mean"
     default_channels: ClassVar[str] = "concatenate"
     class_token: int | None = None
@@ -63,6 +65,15 @@ class Encoder(nn.Module):
         layers = readout.layer_numbers(layer, len(outputs))
         return self.pool([outputs[number] for number in layers], pooling)
 
+    def features_about(self, deviations: Tensor, levels: Tensor, **keywords: Any) -> Tensor:
+        """`features` of (batch, length) deviations from (batch, 1) levels, at any native length.
+
+        A series longer than the network takes is read in equal pieces, and they are averaged.
+        """
+        pieces = deviations.tensor_split(-(-deviations.shape[1] // self.longest), dim=1)
+        found = [self.features(piece + levels, **keywords) for piece in pieces]
+        return torch.stack(found).mean(0) if found[1:] else found[0]
+
     def pool(self, outputs: list[Tensor], pooling: str | Sequence[str] | None) -> Tensor:
         names = readout.as_list(self.default_pooling if pooling is None else pooling, "pooling")
         pooled = [readout.pool(each, name, self.class_token) for each in outputs for name in names]
@@ -86,24 +97,27 @@ class Encoder(nn.Module):
         channels: str | None = None,
         batch_size: int | None = None,
         precision: str = "fast",
+        max_length: int | None = None,
         **keywords: Any,
     ) -> Tensor:
-        """Map (n, length), (n, channels, length) or a ragged list to (n, features) float32.
+        """Map series, in any form that `as_series` takes, to (n, features) float32.
 
-        Each series is resized to each of `lengths`, where "native" is its own; with `differences`,
-        so is its first difference. `channels` is "concatenate" or "mean", and `precision` "fast" or
-        "float32". Other keywords, such as `layer` and `pooling`, go to `features`. With `rich`,
-        what is not given comes from `rich_readout`. The result has no gradient and lies on the
-        device of `series`.
+        Each series is resized to each of `lengths`, where "native" is its own, up to `max_length`;
+        with `differences`, so is its first difference. `channels` is "concatenate" or "mean", and
+        `precision` "fast" or "float32". Other keywords, such as `layer` and `pooling`, go to
+        `features`. With `rich`, what is not given comes from `rich_readout`. The result has no
+        gradient and lies on the device of `series`.
         """
+        if max_length is not None:
+            self.check_length(max_length)
         lengths, differences, keywords = self._views(rich, lengths, differences, keywords)
         with self._inference(precision) as encoder:
             return readout.embed(
-                lambda batch: encoder.features(batch, **keywords),
+                partial(encoder.features_about, **keywords),
                 series,
                 device=self.device,
                 lengths=lengths,
-                nearest_length=self._nearest_length,
+                native_length=lambda own: self._native_length(min(own, max_length or own)),
                 antialias=self.antialias,
                 differences=differences,
                 channels=self.default_channels if channels is None else channels,
@@ -119,6 +133,7 @@ class Encoder(nn.Module):
         channels: str | None = None,
         batch_size: int | None = None,
         precision: str = "fast",
+        max_length: int | None = None,
         **keywords: Any,
     ) -> list[int]:
         """The sizes of the runs of columns that `embed`, given these keywords, gives one channel.
@@ -156,9 +171,10 @@ class Encoder(nn.Module):
                 f"{self.length_multiple} from {self.shortest} to {self.longest}"
             )
 
-    def _nearest_length(self, length: int) -> int:
-        multiple = -(-length // self.length_multiple) * self.length_multiple
-        return min(max(multiple, self.shortest), self.longest)
+    def _native_length(self, length: int) -> int:
+        """The nearest length that falls into equal pieces which the network takes."""
+        multiple = -(-length // self.longest) * self.length_multiple
+        return max(-(-length // multiple) * multiple, self.shortest)
 
     @property
     def device(self) -> torch.device:
@@ -177,7 +193,9 @@ class Encoder(nn.Module):
 
     def untrained(self, seed: int = 0) -> Self:
         """The same architecture with fresh weights: the control for any score."""
-        return self.seeded(seed, **self._settings).to(self.device).eval()
+        control = self.seeded(seed, **self._settings).to(self.device).eval()
+        control.default_probe = self.default_probe
+        return control
 
     def save(self, folder: str | Path) -> None:
         """Write config.json and model.safetensors into a new folder, which `load` opens."""

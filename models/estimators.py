@@ -5,8 +5,10 @@ takes its own copy of the encoder: one that the user passed in is never moved or
 """
 
 import copy
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -25,17 +27,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from cauker.data.labelled.series import Series, clean, longest, pad
+from cauker.data.series import Series, as_series, channel_names, longest, numbered_from
 from cauker.device import choose_device
 from cauker.errors import InputError
 from cauker.evaluation.probe import PAPER_SEED, Probe
 from cauker.models.encoder import Encoder
 from cauker.models.fine_tuning import fine_tune
+from cauker.models.pickles import FORMAT_VERSION, current_state
 from cauker.models.weights import load
 
 DEFAULT_ENCODER = "pretrained"
 DEFAULT_PROBE = "best"
-PREDICT_CHUNK = 1024
+CHUNK = 1024
 LEAST_THREADED_ROWS = 1000
 """Smaller fits, and all predictions, give BLAS one thread: its idle ones spin against torch's."""
 
@@ -52,12 +55,16 @@ class _Embedding(BaseEstimator):
         *,
         probe: str | dict[str, Any] = DEFAULT_PROBE,
         readout: dict[str, Any] | None = None,
+        new_lengths: str | None = None,
+        time_axis: int | None = None,
         device: str = "auto",
         random_state: Seed = PAPER_SEED,
     ) -> None:
         self.encoder = encoder
         self.probe = probe
         self.readout = readout
+        self.new_lengths = new_lengths
+        self.time_axis = time_axis
         self.device = device
         self.random_state = random_state
 
@@ -73,21 +80,22 @@ class _Embedding(BaseEstimator):
         for name, value in state.items():
             if isinstance(value, Encoder) and value.device.type != "cpu":
                 state[name] = copy.deepcopy(value).cpu()
-        return state
+        return state | {"format_version": FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(current_state(state))
         if hasattr(self, "encoder_"):
             with suppress(InputError):  # this host lacks the device, so the CPU serves
                 self.encoder_.to(choose_device(self.device))
 
     def _start(self, X: Any) -> Series:
-        """Open the encoder and the probe, and return the training series."""
+        """Open the encoder and the probe, learn the units and lengths, and return the series."""
+        self.channel_names_ = channel_names(X)
         series = self._series(X, reset=True)
         self.channels_, self.length_ = len(series[0]), longest(series)
-        self.probe_ = Probe.of(self.probe)
-        if self.readout is not None:
-            self.probe_ = replace(self.probe_, readout=dict(self.readout))
+        probe = Probe.of(self.probe)
+        readout = {**probe.readout, **(self.readout or {})}
+        self.probe_ = replace(probe, readout={k: v for k, v in readout.items() if v is not None})
         drawn = check_random_state(self.random_state).randint(2**31 - 1)
         self.seed_ = int(self.random_state if isinstance(self.random_state, Integral) else drawn)
         if not isinstance(self.encoder, EncoderSource):
@@ -95,7 +103,19 @@ class _Embedding(BaseEstimator):
         given = self.encoder
         encoder = copy.deepcopy(given) if isinstance(given, Encoder) else load(given)
         self.encoder_ = encoder.to(choose_device(self.device)).eval()
-        return self._padded(series)
+        self.preparation_ = self.probe_.preparation(series, seed=self.seed_)
+        return series
+
+    def _features(self, series: Series) -> Iterator[np.ndarray]:
+        """(n, features), a chunk at a time."""
+        # `new_lengths` describes the series at hand, so it may be set after fitting.
+        probe = replace(self.probe_, new_lengths=self.new_lengths or self.probe_.new_lengths)
+        preparation = replace(self.preparation_, new_lengths=probe.new_lengths)
+        for start in range(0, len(series), CHUNK):
+            with numbered_from(start):
+                part = series[start : start + CHUNK]
+                features = preparation.features(partial(probe.features, self.encoder_), part)
+            yield features
 
     def _new_series(self, X: Any) -> Series:
         check_is_fitted(self)
@@ -105,63 +125,55 @@ class _Embedding(BaseEstimator):
                 f"X has {len(series[0])} channels, and the training series had {self.channels_}. "
                 "The order of axes is (n, channels, length)"
             )
-        return self._padded(series)
-
-    def _padded(self, series: Series) -> Series:
-        return pad(series, self.length_, seed=self.seed_) if self.probe_.ragged == "pad" else series
+        return series
 
     def _series(self, X: Any, *, reset: bool) -> Series:
+        series = as_series(X, time_axis=self.time_axis, channels=self.channel_names_)
         if reset:
             for learned in ("n_features_in_", "feature_names_in_"):
                 self.__dict__.pop(learned, None)
-        X = _on_host(X)
-        is_list = isinstance(X, list | tuple) and len(X) > 0
-        holds_arrays = getattr(X, "ndim", 0) == 1 and X.dtype == object
-        if is_list or holds_arrays:
-            X = [np.asarray(_on_host(one)) for one in X]
-            if all(one.ndim in (1, 2) for one in X):
-                cases = [_numbers(np.atleast_2d(one), ensure_min_features=0) for one in X]
-                series = clean(cases)
-                if reset and isinstance(series, np.ndarray) and X[0].ndim == 1:
-                    self.n_features_in_ = series.shape[-1]
-                return series
-        array = _numbers(X, allow_nd=True)
-        if array.ndim > 3:
-            raise InputError(f"X must be (n, length) or (n, channels, length), not {array.shape}")
-        series = clean(array if array.ndim == 3 else array[:, None])
-        # A full table of another width is usually transposed, or still holds its labels.
-        full_table = array.ndim == 2 and not np.isnan(array[:, -1]).any()
-        if full_table and (reset or hasattr(self, "n_features_in_")):
+        if not isinstance(series, np.ndarray) or channel_names(X) is not None:
+            return series
+        # scikit-learn's own check, for a plain table. One of another width is usually transposed,
+        # or still holds its labels.
+        is_table = getattr(X, "shape", None) == (len(series), series.shape[2])
+        if is_table and (reset or (hasattr(self, "n_features_in_") and not self.new_lengths)):
             try:
                 validate_data(self, X, reset=reset, skip_check_array=True)
             except ValueError as error:
-                raise InputError(f"{error} For series of another length, pass a list.") from error
+                raise InputError(
+                    f"{error} For series of another length, pass a list, or set new_lengths."
+                ) from error
+        elif reset and series.shape[1] == 1 and getattr(X, "ndim", 1) < 3:
+            self.n_features_in_ = series.shape[2]
         return series
 
 
 class CauKerTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Embedding):
     """Series in, embeddings out: (n, features) float32.
 
-    X is (n, length), (n, channels, length), or a list of (length,) or (channels, length) arrays.
-    NaN at the end of a series is padding, and elsewhere a gap that is filled linearly.
+    X is (n, length), (n, channels, length), a list of (length,) or (channels, length) arrays, or
+    frames with a column for each channel. NaN at the end of a series is padding, and elsewhere a
+    gap that is filled linearly. Fitting learns each channel's level and scale.
 
     Parameters
     ----------
     encoder : anything that `load` opens, or an `Encoder`
-    probe : a probe's name or settings: the read-out, and how unequal lengths are handled
-    readout : keywords for `Encoder.embed`, in place of the probe's
+    probe : a probe's name or settings: the read-out, and how units and unequal lengths are handled
+    readout : keywords for `Encoder.embed`, added to the probe's
+    new_lengths : "resampled" or "same_rate", for series well outside the training lengths
+    time_axis : 1 for (n, length, channels), or 2 to confirm (n, channels, length)
     device : "auto", "cpu", "cuda", ...
     random_state : seeds the padding of unequal series
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
         series = self._start(X)
-        self._n_features_out = self.probe_.features(self.encoder_, series[:1]).shape[1]
+        self._n_features_out = next(self._features(series[:1])).shape[1]
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        series = self._new_series(X)
-        return self.probe_.features(self.encoder_, series)
+        return _gathered(self._new_series(X), self._features)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -186,6 +198,8 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
         *,
         probe: str | dict[str, Any] = DEFAULT_PROBE,
         readout: dict[str, Any] | None = None,
+        new_lengths: str | None = None,
+        time_axis: int | None = None,
         classifier: str | None = None,
         fine_tune_epochs: int = 0,
         learning_rate: float = 2e-4,
@@ -194,7 +208,13 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
         random_state: Seed = PAPER_SEED,
     ) -> None:
         super().__init__(
-            encoder, probe=probe, readout=readout, device=device, random_state=random_state
+            encoder,
+            probe=probe,
+            readout=readout,
+            new_lengths=new_lengths,
+            time_axis=time_axis,
+            device=device,
+            random_state=random_state,
         )
         self.classifier = classifier
         self.fine_tune_epochs = fine_tune_epochs
@@ -207,7 +227,7 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
         series = self._start(X)
         if self.classifier is not None:
             self.probe_ = replace(self.probe_, classifier=self.classifier)
-        y = column_or_1d(_on_host(y), warn=True)
+        y = column_or_1d(y.cpu() if isinstance(y, torch.Tensor) else y, warn=True)
         if len(y) != len(series):
             raise InputError(f"X has {len(series)} series, and y has {len(y)} labels")
         check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
@@ -219,7 +239,7 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
         if self.fine_tune_epochs:
             self.loss_curve_ = fine_tune(
                 self.encoder_,
-                series,
+                self.preparation_.prepared(series),
                 codes,
                 epochs=self.fine_tune_epochs,
                 learning_rate=self.learning_rate,
@@ -227,7 +247,7 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
                 seed=self.seed_,
             )
         classifier = self.probe_.new_classifier(self.encoder_, self.seed_)
-        features = self.probe_.features(self.encoder_, series)
+        features = _gathered(series, self._features)
         with threadpool_limits(1 if len(series) < LEAST_THREADED_ROWS else None, "blas"):
             self.classifier_ = classifier.fit(features, codes)
         return self
@@ -250,10 +270,8 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
         return hasattr(self, "classifier_")
 
     def _classify(self, method: str, X: Any) -> np.ndarray:
-        series = self._new_series(X)
         parts = []
-        for start in range(0, len(series), PREDICT_CHUNK):
-            features = self.probe_.features(self.encoder_, series[start : start + PREDICT_CHUNK])
+        for features in self._features(self._new_series(X)):
             with threadpool_limits(1, "blas"):
                 parts.append(getattr(self.classifier_, method)(features))
         return np.concatenate(parts)
@@ -267,11 +285,11 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
             raise InputError(f"learning_rate must be above 0, not {self.learning_rate!r}")
 
 
-def _on_host(values: Any) -> Any:
-    if not isinstance(values, torch.Tensor):
-        return values
-    return (values.float() if values.is_floating_point() else values).detach().cpu().numpy()
-
-
-def _numbers(values: Any, **checks: Any) -> np.ndarray:
-    return check_array(values, dtype=(np.float32, np.float64), ensure_all_finite=False, **checks)
+def _gathered(series: Series, chunks: Callable[[Series], Iterator[np.ndarray]]) -> np.ndarray:
+    whole = None
+    for start, features in zip(range(0, len(series), CHUNK), chunks(series), strict=True):
+        if whole is None:
+            whole = np.empty((len(series), features.shape[1]), features.dtype)
+        whole[start : start + CHUNK] = features
+    assert whole is not None
+    return whole

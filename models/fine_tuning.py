@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from cauker.data.labelled.series import Series, resized
+from cauker.data.series import Series, resized
 from cauker.errors import InputError
 from cauker.models.encoder import Encoder
 from cauker.models.precision import fast_dtype

@@ -4,6 +4,7 @@ T5's word table is never used, so it is left out, and the parameter counts are t
 """
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -73,6 +74,10 @@ class Moment(TransformerEncoder):
                 nn.init.normal_(linear.weight, std=linear.in_features**-0.5)
             # T5 does not scale its scores; small queries stand in for that.
             block.qkv.weight.data[: heads * head_size] /= math.sqrt(head_size)
+
+    def features_about(self, deviations: Tensor, levels: Tensor, **keywords: Any) -> Tensor:
+        """MOMENT takes out the level itself, so it is never added."""
+        return super().features_about(deviations, torch.zeros_like(levels), **keywords)
 
     def reconstruct(self, series: Tensor, visible: Tensor) -> Tensor:
         """Predict all of (batch, length) from the patches where `visible` is true.

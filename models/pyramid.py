@@ -24,8 +24,13 @@ from cauker.models.precision import product_dtype
 FIRST_KERNEL, KERNEL = 8, 7
 CHANNELS, WAVES = 3, 6
 MOST_STAGES, MOST_EXPERTS = 10, 64
-INPUTS: dict[str, Callable[[Tensor], Tensor]] = {"standard": standardize, "raw": torch.asinh}
+INPUTS: dict[str, Callable[[Tensor, Tensor | float], Tensor]] = {
+    "standard": lambda deviations, levels: standardize(deviations),
+    "raw": lambda deviations, levels: (deviations + levels).asinh(),
+}
 """What an expert may be shown. The raw series keeps its level and scale, gently squashed."""
+PIECE = 2**14
+"""Longer series go through the stages in pieces, so that memory does not grow with length."""
 
 
 class Stage(nn.Module):
@@ -91,9 +96,12 @@ class Pyramid(Encoder):
         inputs: str | Sequence[str] | None = None,
     ) -> Tensor:
         """By default every pooling of every stage of every expert."""
-        experts, layers, poolings = self._chosen(layer, pooling, inputs)
-        self.check_batch(series)
-        stages = pooled_stages(experts, series)
+        return self.features_about(series, 0.0, layer=layer, pooling=pooling, inputs=inputs)
+
+    def features_about(self, deviations: Tensor, levels: Tensor | float, **keywords: Any) -> Tensor:
+        experts, layers, poolings = self._chosen(**keywords)
+        self.check_batch(deviations)
+        stages = pooled_stages(experts, deviations, levels)
         columns = [stages[number][name] for number in layers for name in poolings]
         return torch.cat(columns, dim=2).flatten(1)
 
@@ -102,7 +110,12 @@ class Pyramid(Encoder):
 
     def activation_pairs(self, series: Tensor) -> list[tuple[Tensor, Tensor]]:
         self.check_batch(series)
-        return [(hidden, hidden.relu()) for hidden, _ in _run(list(self.experts), series)]
+        experts = list(self.experts)
+        stages = _run(experts, *_inputs(experts, series, 0.0))
+        return [(hidden, hidden.relu()) for hidden, _ in stages]
+
+    def _native_length(self, length: int) -> int:
+        return max(length, self.shortest)
 
     def _groups_of_view(self, **keywords: Any) -> list[int]:
         experts, layers, poolings = self._chosen(**keywords)
@@ -120,33 +133,53 @@ class Pyramid(Encoder):
         )
 
 
-def pooled_stages(experts: Sequence[Any], series: Tensor) -> list[dict[str, Tensor]]:
+def pooled_stages(
+    experts: Sequence[Any], series: Tensor, levels: Tensor | float = 0.0
+) -> list[dict[str, Tensor]]:
     """Each stage's (batch, experts, width) poolings by name.
 
     `series` is (batch, length), or (experts, batch, length) to give each expert its own.
     """
+    channels, places = _inputs(experts, series, levels)
+    pieces = channels.tensor_split(-(-channels.shape[1] // PIECE), dim=1)
+    found = [
+        [pooled for _, pooled in _run(experts, piece, places, number, len(pieces))]
+        for number, piece in enumerate(pieces)
+    ]
     stages = (
-        dict(zip(POOLED, pooled.unflatten(2, (len(experts), -1)).unbind(1), strict=True))
-        for _, pooled in _run(experts, series)
+        dict(zip(POOLED, _joined(each).unflatten(2, (len(experts), -1)).unbind(1), strict=True))
+        for each in zip(*found, strict=True)
     )
     # A rarely active channel has a long-tailed mean, which suits a linear probe badly.
     return [stage | {"mean": (stage["mean"] + 1e-3).sqrt()} for stage in stages]
 
 
-def _run(experts: Sequence[Any], series: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+def _joined(pieces: Sequence[Tensor]) -> Tensor:
+    """The (batch, 3, width) poolings of a whole series, from those of its equal pieces."""
+    if len(pieces) == 1:
+        return pieces[0]
+    mean, highest, active = torch.stack(list(pieces)).unbind(2)
+    return torch.stack([mean.mean(0), highest.amax(0), active.mean(0)], 1)
+
+
+def _run(
+    experts: Sequence[Any], channels: Tensor, places: list[int], piece: int = 0, pieces: int = 1
+) -> Iterator[tuple[Tensor, Tensor]]:
     """Each stage's (batch, steps, experts x width) values before the ReLU, and their poolings."""
-    hidden, stream = _first_stage(experts, series), None
+    hidden, stream = _first_stage(experts, channels, places), None
     for stages in (*zip(*(expert.stages for expert in experts), strict=True), None):
         pairs, pooled = rectify_and_pool(hidden)
         yield hidden, pooled
         if stages is not None:
-            hidden, stream = _next_stage(stages, pairs, stream)
+            steps = pairs.shape[1]
+            time = (torch.arange(steps, device=pairs.device) + (0.5 + piece * steps)) / (
+                pieces * steps
+            )
+            hidden, stream = _next_stage(stages, pairs, stream, time)
 
 
-def _first_stage(experts: Sequence[Any], series: Tensor) -> Tensor:
+def _first_stage(experts: Sequence[Any], channels: Tensor, places: list[int]) -> Tensor:
     """One dense product, in which an expert has zeros for the inputs that it is not shown."""
-    inputs, places = _inputs(experts, series)
-    channels = torch.stack([each.permute(1, 2, 0) for each in _channels(inputs)], 3).flatten(2)
     count, weights = channels.shape[2], []
     for expert, place in zip(experts, places, strict=True):
         before = CHANNELS * place
@@ -158,14 +191,18 @@ def _first_stage(experts: Sequence[Any], series: Tensor) -> Tensor:
     return F.linear(windows, torch.cat(weights), torch.cat([each.first.bias for each in experts]))
 
 
-def _inputs(experts: Sequence[Any], series: Tensor) -> tuple[Tensor, list[int]]:
-    """The different (inputs, batch, length) that the experts are shown, and which is whose."""
+def _inputs(
+    experts: Sequence[Any], series: Tensor, levels: Tensor | float
+) -> tuple[Tensor, list[int]]:
+    """The (batch, length, inputs x 3) channels that the experts are shown, and which are whose."""
     names = [expert.shown for expert in experts]
-    shown = {name: INPUTS[name](series) for name in dict.fromkeys(names)}
+    shown = {name: INPUTS[name](series, levels) for name in dict.fromkeys(names)}
     if series.ndim == 2:
-        return torch.stack(list(shown.values())), [list(shown).index(name) for name in names]
-    own = [shown[name][number] for number, name in enumerate(names)]
-    return torch.stack(own), list(range(len(own)))
+        inputs, places = list(shown.values()), [list(shown).index(name) for name in names]
+    else:
+        inputs, places = [shown[name][at] for at, name in enumerate(names)], [*range(len(names))]
+    channels = [each.permute(1, 2, 0) for each in _channels(torch.stack(inputs))]
+    return torch.stack(channels, 3).flatten(2), places
 
 
 def _channels(series: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -178,13 +215,11 @@ def _channels(series: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _next_stage(
-    stages: Sequence[Stage], pairs: Tensor, stream: Tensor | None
+    stages: Sequence[Stage], pairs: Tensor, stream: Tensor | None, time: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The values before the ReLU, and the new (batch, steps, experts, channels) stream."""
     update = _convolve([stage.narrow for stage in stages], pairs)
-    steps, device = update.shape[1], update.device
-    time = (torch.arange(steps, device=device)[:, None] + 0.5) / steps
-    waves = 0.3 * (math.pi * time * torch.arange(1, WAVES + 1, device=device)).cos()
+    waves = 0.3 * (math.pi * time[:, None] * torch.arange(1, WAVES + 1, device=time.device)).cos()
     weight = torch.cat([stage.time.weight for stage in stages])
     offset, apart = F.linear(waves.to(weight), weight), (len(stages), -1)
     stream, normed = merge_stream(stream, update.unflatten(2, apart), offset.unflatten(1, apart))

@@ -7,10 +7,10 @@ read at their own lengths are not padded, which would multiply the work on unequ
 """
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, groupby
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cauker.data.resample import resize
+from cauker.data.series import BadSeries, as_series, centred
 from cauker.device import takes_cpu_path
 from cauker.errors import InputError
 
@@ -26,7 +27,14 @@ LARGEST_VALUE = 1e16
 MOST_FEATURES = 2**21
 NATIVE_VALUES = 384
 NATIVE = "native"
-"""Among `lengths`: each series' own length, or the nearest that the model takes."""
+"""Among `lengths`: each series at its own rate."""
+
+
+class Run(NamedTuple):
+    """Rows of one length, as (rows, length) deviations from (rows, 1) levels."""
+
+    values: Tensor
+    levels: Tensor
 
 
 def _halves(tokens: Tensor) -> Tensor:
@@ -96,18 +104,18 @@ def check_keywords(features: Callable[..., Tensor], keywords: dict[str, Any]) ->
 
 
 def embed(
-    features: Callable[[Tensor], Tensor],
-    series: Any,
+    features: Callable[[Tensor, Tensor], Tensor],
+    given: Any,
     *,
     device: torch.device,
     lengths: Sequence[int | str],
-    nearest_length: Callable[[int], int],
+    native_length: Callable[[int], int],
     antialias: bool,
     differences: bool,
     channels: str,
     batch_size: int | None,
 ) -> Tensor:
-    """Apply `features` to every view of every channel.
+    """Apply `features(deviations, levels)` to every view of every channel.
 
     Columns are ordered by channel, then series before difference, then length.
     """
@@ -118,29 +126,30 @@ def embed(
     if not isinstance(batch_size, Integral) or batch_size < 1:
         raise InputError(f"batch_size must be a positive whole number, not {batch_size!r}")
 
-    def at_length(runs: list[Tensor], length: int | str) -> Tensor:
+    def at_length(runs: list[Run], length: int | str) -> Tensor:
         if isinstance(length, str):
-            fitted = (
-                resize(run, nearest_length(run.shape[1]), antialias=antialias) for run in runs
-            )
-            # Long series go a few at a time, so that the activations stay in the cache.
-            parts = (
-                run.split(max(1, batch_size * NATIVE_VALUES // run.shape[1])) for run in fitted
-            )
-            return torch.cat([features(part) for part in chain.from_iterable(parts)])
-        batch = torch.cat([resize(run, length, antialias=antialias) for run in runs])
-        return features(F.pad(batch, (0, 0, 0, batch_size - len(batch))))[: len(batch)]
+            found = []
+            for values, levels in runs:
+                values = resize(values, native_length(values.shape[1]), antialias=antialias)
+                # Long series go a few at a time, so that the activations stay in the cache.
+                size = max(1, batch_size * NATIVE_VALUES // values.shape[1])
+                found += map(features, values.split(size), levels.split(size))
+            return torch.cat(found)
+        values = torch.cat([resize(run.values, length, antialias=antialias) for run in runs])
+        levels, spare = torch.cat([run.levels for run in runs]), (0, 0, 0, batch_size - len(values))
+        return features(F.pad(values, spare), F.pad(levels, spare))[: len(values)]
 
-    rows, count = _rows(series)
-    averaged = len(rows) // count if channels == "mean" else 1
+    rows, count = _rows(given)
+    per_series = len(rows) // count
+    averaged = per_series if channels == "mean" else 1
     result = None
     for start in range(0, len(rows), batch_size):
         batch = rows[start : start + batch_size]
-        runs = [run.to(device, torch.float32) for run in _equal_length_runs(batch)]
+        runs = list(_runs(batch, device, lambda row, at=start: (at + row) // per_series))
         views = [runs, [_difference(run) for run in runs]] if differences else [runs]
         found = torch.cat([at_length(view, length) for view in views for length in lengths], dim=1)
         if result is None:
-            result = _room(count, len(rows) // averaged // count, found.shape[1], rows[0].device)
+            result = _room(count, per_series // averaged, found.shape[1], _home(given))
         if averaged == 1:
             result[start : start + len(batch)] = found
         else:
@@ -159,64 +168,44 @@ def _room(count: int, channels: int, width: int, device: torch.device) -> Tensor
     return torch.zeros(count * channels, width, dtype=torch.float32, device=device)
 
 
-def _equal_length_runs(rows: Tensor | list[Tensor]) -> list[Tensor]:
-    if isinstance(rows, Tensor):
-        return [rows]
-    return [torch.stack(list(run)) for _, run in groupby(rows, key=len)]
-
-
-def _difference(rows: Tensor) -> Tensor:
-    return rows.diff(dim=1) if rows.shape[1] > 1 else torch.zeros_like(rows)
-
-
-def _rows(series: Any) -> tuple[Tensor | list[Tensor], int]:
+def _rows(given: Any) -> tuple[Tensor | np.ndarray | list[np.ndarray], int]:
     """One row per channel of each series, and the number of series."""
-    if isinstance(series, list | tuple) or getattr(series, "dtype", None) == np.dtype(object):
-        cases = [_tensor(case) for case in series]
-        if not cases:
-            raise InputError("there are no series")
-        if any(case.ndim not in (1, 2) for case in cases):
-            raise InputError("a list of series must hold (length,) or (channels, length) arrays")
-        cases = [torch.atleast_2d(case) for case in cases]
-        for number, case in enumerate(cases):
-            if len(case) != len(cases[0]):
-                raise InputError(
-                    f"series {number} has {len(case)} channels, but series 0 has {len(cases[0])}"
-                )
-            _check_values(case[None], first=number)
-        return [row for case in cases for row in case], len(cases)
-    array = _tensor(series)
-    if array.ndim not in (2, 3):
-        raise InputError(
-            f"series must be (n, length) or (n, channels, length), not {tuple(array.shape)}"
-        )
-    _check_values(array, first=0)
-    return array.flatten(0, -2), len(array)
+    if _is_ready_on_gpu(given):
+        return given.detach().flatten(0, -2), len(given)
+    series = as_series(given)
+    if isinstance(series, np.ndarray):
+        return series.reshape(-1, series.shape[-1]), len(series)
+    return [row for one in series for row in one], len(series)
 
 
-def _tensor(values: Any) -> Tensor:
-    if isinstance(values, Tensor) and not values.is_complex():
-        return values.detach().float()
-    try:
-        if not np.iscomplexobj(values):
-            with np.errstate(over="ignore"):
-                filled = np.ma.asarray(values, np.float32).filled(np.nan)
-            return torch.from_numpy(np.require(filled, requirements=["C", "W"]))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"series must hold numbers: {error}") from None
-    raise InputError("series must hold real numbers, not complex ones")
+def _is_ready_on_gpu(given: Any) -> bool:
+    """Whether `as_series` would have nothing to do but copy this tensor to the host."""
+    if not isinstance(given, Tensor) or takes_cpu_path(given.device):
+        return False
+    is_plain = given.dtype == torch.float32 and given.ndim in (2, 3) and given.shape[-1] > 1
+    return is_plain and given.numel() > 0 and bool(given.abs().max() <= LARGEST_VALUE)
 
 
-def _check_values(cases: Tensor, *, first: int) -> None:
-    if not cases.numel():
-        raise InputError(f"series {first} is empty" if len(cases) else "there are no series")
-    low, high = cases.flatten(1).amin(1), cases.flatten(1).amax(1)
-    usable = (low >= -LARGEST_VALUE) & (high <= LARGEST_VALUE)
-    if not usable.all():
-        index = int((~usable).nonzero()[0])
-        cause = (
-            "has missing values (NaN): fill the gaps, or drop the padding and pass a list"
-            if high[index].isnan()
-            else f"has values beyond {LARGEST_VALUE:g} in size: rescale it"
-        )
-        raise InputError(f"series {first + index} {cause}")
+def _home(given: Any) -> torch.device:
+    first = given[0] if isinstance(given, list | tuple) else given
+    return first.device if isinstance(first, Tensor) else torch.device("cpu")
+
+
+def _runs(rows: Any, device: torch.device, owner: Callable[..., int]) -> Iterator[Run]:
+    """Consecutive rows of one length. `owner` gives the number of a row's series."""
+    if isinstance(rows, Tensor):
+        levels = rows.new_zeros(1).clamp(*rows.aminmax(dim=1, keepdim=True))
+        yield Run((rows - levels).to(device), levels.to(device))
+        return
+    is_array, done = isinstance(rows, np.ndarray), 0
+    for run in [rows] if is_array else (np.stack(list(same)) for _, same in groupby(rows, len)):
+        for row in np.flatnonzero(np.abs(run).max(axis=1) > LARGEST_VALUE)[:1]:
+            cause = f"has values beyond {LARGEST_VALUE:g} in size. Make a fill value NaN"
+            raise BadSeries(owner(done + int(row)), cause)
+        yield Run(*(torch.from_numpy(part).to(device) for part in centred(run)))
+        done += len(run)
+
+
+def _difference(run: Run) -> Run:
+    steps = run.values.diff(dim=1) if run.values.shape[1] > 1 else torch.zeros_like(run.values)
+    return Run(steps, torch.zeros_like(run.levels))

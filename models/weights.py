@@ -48,7 +48,12 @@ def load(source: str | Path) -> Encoder:
         _check_version(config)
         if config.get("sha256") != _digest(file):
             raise InputError(f"{file.name} is damaged, or is not the file that {CONFIG} describes")
-        return _from_ours({"architecture": config["architecture"], **config["settings"]}, tensors)
+        encoder = _from_ours(
+            {"architecture": config["architecture"], **config["settings"]}, tensors
+        )
+        if source == "pretrained":
+            encoder.default_probe = "best"
+        return encoder
     except (InputError, OSError) as error:
         raise InputError(f"cannot load {source}: {error}") from None
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from cauker.cli.hydra_entry import CONFIGS, one_clear_error
@@ -24,6 +25,7 @@ def run(config: DictConfig) -> None:
     from cauker.device import choose_device
     from cauker.evaluation import Probe, evaluate, evaluate_reference
     from cauker.evaluation.benchmark import check_reference, check_seed
+    from cauker.evaluation.probe import default_probe
     from cauker.evaluation.results import table
 
     references = config.references or []
@@ -31,8 +33,8 @@ def run(config: DictConfig) -> None:
     for name in references:
         check_reference(name)
     check_seed(config.seed)
-    probe = Probe.of(config.probe)
     encoder = _encoder(config).to(choose_device(config.device))
+    probe = Probe.of(_probe(config, default_probe(encoder)))
     archive = hydra.utils.instantiate(config.data, _convert_="all")
     out = Path(str(config.out)).expanduser()
 
@@ -48,6 +50,14 @@ def run(config: DictConfig) -> None:
         sys.exit(130)
     print(table(summaries))
     print(f"Results are in {out}")
+
+
+def _probe(config: DictConfig, default: str) -> Any:
+    """`probe=auto` holds the paper's settings. For another default, the overrides apply to that."""
+    if default == "paper" or (launch := HydraConfig.get()).runtime.choices["probe"] != "auto":
+        return config.probe
+    overrides = [text for text in launch.overrides.task if text != "probe=auto"]
+    return hydra.compose(launch.job.config_name, [*overrides, f"probe={default}"]).probe
 
 
 def _encoder(config: DictConfig) -> Any:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cauker.data.labelled.series import clean
 from cauker.data.resample import resize
+from cauker.data.series import clean
 from cauker.errors import InputError
 
 LEAST_LENGTH = 8

@@ -22,12 +22,12 @@ from tqdm import tqdm
 
 import cauker
 from cauker.data.labelled import Archive, Entry, open_archive
-from cauker.data.labelled.series import longest, pad
+from cauker.data.series import longest
 from cauker.encoder import SeriesEncoder
 from cauker.errors import InputError
-from cauker.evaluation.probe import PAPER_SEED, Probe
+from cauker.evaluation.probe import PAPER_SEED, Probe, default_probe
 from cauker.evaluation.references import REFERENCES, RawSeries, minirocket
-from cauker.evaluation.results import Ledger, Row, Summary
+from cauker.evaluation.results import Ledger, Row, Summary, readings
 from cauker.evaluation.scoring import Predictor, device_of, probing
 
 LIBRARIES = ("torch", "numpy", "scikit-learn", "aeon")
@@ -38,7 +38,7 @@ def evaluate(
     *,
     out: str | Path,
     archive: Archive | None = None,
-    probe: Probe | str | Mapping[str, Any] = "paper",
+    probe: Probe | str | Mapping[str, Any] | None = None,
     seed: int = PAPER_SEED,
     jobs: int | None = None,
     extra: Mapping[str, Any] | None = None,
@@ -46,10 +46,11 @@ def evaluate(
 ) -> Summary:
     """Score a frozen encoder, write results.csv and summary.json into `out`, and return the latter.
 
-    `seed` is that of the forest and the padding. `jobs` is the number of cores to use, by default
-    all. `extra` is added to the summary. The same call again skips the datasets that are done.
+    `probe` is by default "best" for the shipped encoder, and else "paper". `seed` is that of the
+    forest and the padding. `jobs` is the number of cores to use, by default all. `extra` is added
+    to the summary. The same call again skips the datasets that are done.
     """
-    probe, cores = Probe.of(probe), _cores(jobs)
+    probe, cores = Probe.of(default_probe(encoder) if probe is None else probe), _cores(jobs)
     details = {"classifier": probe.classifier_name(encoder), "device": str(device_of(encoder))}
     return _run(
         lambda datasets: probing(encoder, probe, seed=seed, jobs=cores, datasets=datasets),
@@ -82,7 +83,7 @@ def evaluate_reference(
         return evaluate(RawSeries(), probe=probe, jobs=cores, **run)
     # MiniRocket spreads each dataset over the cores itself.
     return _run(
-        lambda datasets: nullcontext(partial(minirocket, seed=seed, jobs=cores)),
+        lambda datasets: nullcontext(partial(minirocket, probe=probe, seed=seed, jobs=cores)),
         encoder={"architecture": "MiniRocket"},
         probe=replace(probe, classifier="ridge"),
         at_once=1,
@@ -119,6 +120,7 @@ def _run(
     entries = [(e.adjusted if probe.ragged == "pad" else None) or e for e in archive.entries]
     checksums = {e.name: f"{e.train.checksum():08x}{e.test.checksum():08x}" for e in entries}
     identity = {"encoder": encoder, "probe": asdict(probe), "seed": int(seed)}
+    identity["roles"] = archive.roles
     ledger = Ledger(Path(out).expanduser(), identity, checksums)
     pending = [entry for entry in entries if entry.name not in ledger.rows]
     if progress and ledger.rows:
@@ -132,7 +134,7 @@ def _run(
     pool = ThreadPoolExecutor(at_once)
     try:
         with predictor(max(1, len(pending))) as predict:
-            futures = [pool.submit(_score, entry, predict, probe, seed) for entry in pending]
+            futures = [pool.submit(_score, entry, predict) for entry in pending]
             for future in tqdm(
                 as_completed(futures),
                 initial=len(ledger.rows),
@@ -150,6 +152,8 @@ def _run(
                 ledger.add(row, clock - before)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+    if progress:
+        print(readings(ledger.rows.values()), end="", file=sys.stderr)
     if failures:
         kept = f"\nThe other {len(ledger.rows)} scores are kept. To go on, use out={ledger.out}"
         raise InputError("\n".join(sorted(failures)) + (kept if ledger.rows else ""))
@@ -159,12 +163,9 @@ def _run(
     return ledger.finish({**details, "archive": str(archive.root), "versions": versions})
 
 
-def _score(entry: Entry, predict: Predictor, probe: Probe, seed: int) -> Row:
+def _score(entry: Entry, predict: Predictor) -> Row:
     dataset = entry.read()
     length = max(longest(dataset.train), longest(dataset.test))
-    if probe.ragged == "pad":
-        train, test = (pad(split, length, seed=seed) for split in (dataset.train, dataset.test))
-        dataset = replace(dataset, train=train, test=test)
     try:
         predicted = predict(dataset)
     except ValueError as error:
@@ -178,6 +179,7 @@ def _score(entry: Entry, predict: Predictor, probe: Probe, seed: int) -> Row:
         "channels": len(dataset.train[0]),
         "length": length,
         "files": [str(entry.train), str(entry.test)],
+        "reading": dataset.reading,
     }
 
 

@@ -13,15 +13,18 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from cauker.data.labelled.series import Series
+from cauker.data.series import Series, lengths
 from cauker.encoder import GroupedEncoder, SeriesEncoder
 from cauker.errors import InputError
 from cauker.evaluation.forest import Forest
+from cauker.evaluation.preparation import NEW_LENGTHS, Preparation, Units
 from cauker.evaluation.ridge import Ridge
 from cauker.evaluation.svm import SearchedSVM
 
 PAPER_SEED = 42
 CLASSIFIERS = ("paper", "forest", "svm", "logistic", "ridge", "banded")
+RELEASED_SETTINGS = {"units": "given", "new_lengths": "keep"}
+"""What a probe did that was stored before these were settings."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,15 +34,22 @@ class Probe:
     """One of `CLASSIFIERS`. "paper" is the one that the encoder's authors used."""
     ragged: str = "pad"
     """Series of unequal length are padded to the longest ("pad") or left alone ("keep")."""
+    units: str = "learned"
+    """Each channel loses the training split's level and scale ("learned"), or not ("given")."""
+    new_lengths: str = "refuse"
+    """One of `NEW_LENGTHS`: how to read series well outside the training lengths."""
     readout: dict[str, Any] = field(default_factory=dict)
     """Keywords for the encoder's `embed`."""
 
     def __post_init__(self) -> None:
-        if self.classifier not in CLASSIFIERS:
-            known = ", ".join(CLASSIFIERS)
-            raise InputError(f"classifier must be one of {known}, not {self.classifier!r}")
-        if self.ragged not in ("pad", "keep"):
-            raise InputError(f"ragged must be pad or keep, not {self.ragged!r}")
+        for name, known in (
+            ("classifier", CLASSIFIERS),
+            ("ragged", ("pad", "keep")),
+            ("units", ("learned", "given")),
+            ("new_lengths", NEW_LENGTHS),
+        ):
+            if (value := getattr(self, name)) not in known:
+                raise InputError(f"{name} must be one of {', '.join(known)}, not {value!r}")
 
     @classmethod
     def of(cls, probe: "Probe | str | Mapping[str, Any]") -> "Probe":
@@ -49,6 +59,7 @@ class Probe:
         if isinstance(probe, str):
             folder = files("cauker.configs") / "probe"
             shipped = {path.name.removesuffix(".yaml"): path for path in folder.iterdir()}
+            del shipped["auto"]  # only the commands can resolve it
             if probe not in shipped:
                 raise InputError(
                     f"probe must be one of {', '.join(sorted(shipped))}, not {probe!r}"
@@ -61,6 +72,19 @@ class Probe:
             raise InputError(f"a probe has no setting {', '.join(sorted(unknown))}")
         readout = settings.pop("readout", None) or {}
         return cls(**settings, readout={k: v for k, v in readout.items() if v is not None})
+
+    def preparation(self, training: Series, *, seed: int, pad_to: int = 0) -> Preparation:
+        """What this probe learns from the training series alone. Padding reaches `pad_to`."""
+        known = np.sort(lengths(training)).tolist()
+        return Preparation(
+            units=Units.of(training) if self.units == "learned" else None,
+            shortest=known[0],
+            usual=known[len(known) // 2],
+            longest=known[-1],
+            new_lengths=self.new_lengths,
+            padded_length=max(known[-1], pad_to) if self.ragged == "pad" else None,
+            seed=seed,
+        )
 
     def classifier_name(self, encoder: SeriesEncoder) -> str:
         return encoder.paper_classifier if self.classifier == "paper" else self.classifier
@@ -84,3 +108,8 @@ class Probe:
         if not np.isfinite(features).all():
             raise InputError("the encoder gives NaN or inf. Its weights may have diverged")
         return features
+
+
+def default_probe(encoder: object) -> str:
+    """The name of the probe that scores `encoder` when none is chosen."""
+    return getattr(encoder, "default_probe", "paper")

@@ -6,7 +6,7 @@ results.csv appears only when every dataset has been scored, so nobody averages 
 import csv
 import io
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
@@ -14,10 +14,12 @@ from typing import Any
 
 from cauker.data.labelled import published
 from cauker.errors import InputError
+from cauker.evaluation.probe import RELEASED_SETTINGS
 from cauker.files import write_json, write_text
 
 FORMAT_VERSION = 1
 COLUMNS = ("dataset", "accuracy", "train_size", "test_size", "classes", "channels", "length")
+UCR_READING = "no header; label: column 0;"
 
 Summary = dict[str, Any]
 Row = dict[str, Any]
@@ -89,6 +91,7 @@ class Ledger:
             raise self._taken(f"a {name} that is damaged or from elsewhere") from error
         if version != FORMAT_VERSION:
             raise self._taken(f"a {name} of format version {version}, and only 1 can be read")
+        content = {"roles": {}} | content | {"probe": RELEASED_SETTINGS | content.get("probe", {})}
         if changed := [key for key, value in self.identity.items() if content.get(key) != value]:
             raise self._taken(f"an evaluation with another {' and '.join(changed)}")
         return content
@@ -112,6 +115,19 @@ def coverage(names: list[str]) -> str:
     parts += [f"{uea} of the {len(published.names('UEA'))} UEA datasets"] if uea else []
     parts += [f"{other} other dataset{'s' * (other > 1)}"] if other else []
     return ", ".join(parts)
+
+
+def readings(rows: Iterable[Row]) -> str:
+    """How the tables were read. Those laid out as UCR's take one line together."""
+    lines, plain = [], 0
+    for row in sorted(rows, key=lambda row: row["dataset"]):
+        if (row.get("reading") or "").startswith(UCR_READING):
+            plain += 1
+        elif row.get("reading"):
+            lines.append(f"{row['dataset']} was read with {row['reading']}\n")
+    if plain:
+        lines.append(f"{plain} of the datasets were read with {UCR_READING} values: the rest\n")
+    return "".join(lines)
 
 
 def table(summaries: Mapping[str, Summary]) -> str:

@@ -19,6 +19,9 @@ from cauker.evaluation.evidence import group_weights, judging_rows
 PENALTIES = tuple(np.logspace(-4, 1, 11).tolist())
 SCALE_FLOOR = 0.1
 BLOCK = 2048
+MIN_CLASS_SIZE = 3
+PRIOR_ODDS = 3.0
+"""The log odds that a new series would have if it scored as the training series do."""
 MAX_SIDE = 30_000
 
 
@@ -74,12 +77,17 @@ class Ridge(ClassifierMixin, BaseEstimator):
         residuals = [outside + basis @ (share[:, None] * projected) for share in unexplained]
         free = np.maximum(slack + unexplained @ squares.T, np.finfo(float).eps)
         left_out = np.stack(residuals) / free[:, :, None]  # (penalties, rows, classes)
-        best = np.square(left_out).mean(axis=(1, 2)).argmin()
+        # Leaving out one of a class's only few series says little of how that class will fare.
+        telling = np.bincount(codes)[codes] >= MIN_CLASS_SIZE
+        errors = np.square(left_out[:, telling]).sum(axis=(1, 2))
+        best = errors.argmin() if telling.any() else len(errors) // 2
 
         self.alpha_ = float(alphas[best])
         dual = basis @ (projected / (values + self.alpha_)[:, None])
         self.coef_ = np.concatenate([self._standard(features, b).T @ dual for b in _blocks(width)])
-        self.sharpness_ = _sharpness(targets + self.intercept_ - left_out[best], codes)
+        labelled = targets + self.intercept_
+        expected = _expected_sharpness(labelled - residuals[best], codes)
+        self.sharpness_ = _sharpness((labelled - left_out[best])[telling], codes[telling], expected)
         return self
 
     def scores(self, features: np.ndarray) -> np.ndarray:
@@ -133,13 +141,21 @@ def _blocks(count: int) -> Iterator[slice]:
     return (slice(start, start + BLOCK) for start in range(0, count, BLOCK))
 
 
-def _sharpness(scores: np.ndarray, codes: np.ndarray) -> float:
-    """The factor on (rows, classes) scores that gives the true classes the most likelihood."""
+def _expected_sharpness(fitted: np.ndarray, codes: np.ndarray) -> float:
+    """A first guess, from the lead of the true class in the (rows, classes) training scores."""
+    own = fitted[np.arange(len(codes)), codes]
+    lead = (own - fitted.mean(axis=1)).mean() * fitted.shape[1] / max(1, fitted.shape[1] - 1)
+    return (PRIOR_ODDS + np.log(fitted.shape[1])) / max(lead, 0.1)
+
+
+def _sharpness(scores: np.ndarray, codes: np.ndarray, expected: float) -> float:
+    """The likeliest factor on (rows, classes) scores, under a log-normal prior about `expected`."""
     # As in Platt scaling, one imagined mistake stops a perfect fit from claiming certainty.
     doubt = 1 / (len(codes) + 2)
 
     def loss(log_factor: float) -> float:
         logs = log_softmax(np.exp(log_factor) * scores, axis=1)
-        return -(1 - doubt) * logs[np.arange(len(codes)), codes].mean() - doubt * logs.mean()
+        fit = (1 - doubt) * logs[np.arange(len(codes)), codes] + doubt * logs.mean(axis=1)
+        return (log_factor - np.log(expected)) ** 2 / 2 - fit.sum()
 
     return float(np.exp(minimize_scalar(loss, bounds=(-4, 5), method="bounded").x))

@@ -9,6 +9,7 @@ be safe to call from several threads.
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from threading import Lock
 
 import numpy as np
@@ -16,8 +17,9 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from cauker.data.labelled import Dataset
-from cauker.data.labelled.series import Series
+from cauker.data.series import Series, longest, numbered_from
 from cauker.encoder import SeriesEncoder
+from cauker.errors import InputError
 from cauker.evaluation.probe import Probe
 
 Predictor = Callable[[Dataset], np.ndarray]
@@ -43,16 +45,23 @@ def probing(
             return probe.features(encoder, series)
 
     def predict(dataset: Dataset) -> np.ndarray:
-        # One run of chunks over both splits leaves one batch part-filled instead of two.
-        series = _joined(dataset.train, dataset.test)
-        chunks = [series[start : start + chunk] for start in range(0, len(series), chunk)]
-        size = len(dataset.train)
-        first = size // chunk + 1
-        known = np.concatenate(list(pool.map(features, chunks[:first])))
-        classifier = probe.new_classifier(encoder, seed).fit(known[:size], dataset.train_labels)
-        # The rest is classified as it is embedded, so a large test split needs no memory.
-        rest = pool.map(lambda part: classifier.predict(features(part)), chunks[first:])
-        return np.concatenate([classifier.predict(known[size:]), *rest])
+        preparation = probe.preparation(dataset.train, seed=seed, pad_to=longest(dataset.test))
+
+        def embedded(split: str, start: int) -> np.ndarray:
+            try:
+                with numbered_from(start):
+                    part = getattr(dataset, split)[start : start + chunk]
+                    return preparation.features(features, part)
+            except InputError as error:
+                raise InputError(f"in its {split} split, {error}") from None
+
+        known = pool.map(partial(embedded, "train"), range(0, len(dataset.train), chunk))
+        classifier = probe.new_classifier(encoder, seed)
+        classifier.fit(np.concatenate(list(known)), dataset.train_labels)
+        # The test split is classified as it is embedded, so a large one needs no memory.
+        starts = range(0, len(dataset.test), chunk)
+        found = pool.map(lambda start: classifier.predict(embedded("test", start)), starts)
+        return np.concatenate(list(found))
 
     with ExitStack() as restore:
         if isinstance(encoder, torch.nn.Module):
@@ -70,9 +79,3 @@ def probing(
 
 def device_of(encoder: object) -> torch.device:
     return torch.device(getattr(encoder, "device", "cpu"))
-
-
-def _joined(train: Series, test: Series) -> Series:
-    arrays = isinstance(train, np.ndarray) and isinstance(test, np.ndarray)
-    alike = arrays and train[0].shape == test[0].shape
-    return np.concatenate([train, test]) if alike else [*train, *test]

@@ -2,6 +2,8 @@
 name: paper
 classifier: paper
 ragged: pad
+units: given
+new_lengths: keep
 readout:      # keywords for embed; null is the model's published choice
   layer: null
   pooling: null

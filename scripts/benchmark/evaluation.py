@@ -20,7 +20,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from cauker.data.labelled import Dataset, open_archive, read_labelled
 from cauker.data.labelled.published import shipped_folder
-from cauker.data.labelled.series import longest, pad, resized
+from cauker.data.series import longest, pad, resized
 from scripts.benchmark.rows import Row, seconds
 
 PROJECT = Path(__file__).parents[2]

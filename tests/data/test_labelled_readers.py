@@ -3,7 +3,7 @@ import pytest
 
 from cauker.data.labelled import open_archive, read_labelled, read_table
 from cauker.data.labelled.published import shipped_folder
-from cauker.data.labelled.series import clean, pad
+from cauker.data.series import clean, pad
 from cauker.errors import InputError
 
 VALUES = np.random.default_rng(0).normal(0, 900, (12, 6)).round(4)
@@ -70,7 +70,7 @@ def write(folder, content, name="data.csv"):
 @pytest.mark.parametrize("form", SAVED)
 def test_a_table_reads_the_same_however_it_is_saved(tmp_path, form, labels):
     series, found = read_labelled(write(tmp_path, SAVED[form](labels)))
-    np.testing.assert_array_equal(series[:, 0].astype(np.float32), VALUES.astype(np.float32))
+    np.testing.assert_array_equal(series[:, 0], VALUES)
     assert found == labels
 
 
@@ -90,7 +90,7 @@ ARFF = "@relation x\n@attribute p real\n@attribute q real\n@attribute c {a,'b, c
         ("a.csv", text(WORDS, header=["y", *NAMES])[:-25], "line 13: the last row"),
         ("a.csv", text(WORDS).replace(str(VALUES[0, 2]), "oops"), "line 1: 'oops' is not a"),
         ("a.csv", text(NUMBERS).replace(str(VALUES[0, 2]), "oops"), "line 1: 'oops' is not a"),
-        ("a.csv", text(WORDS).replace(str(VALUES[4, 2]), "1e39"), "line 5: .* too large"),
+        ("a.csv", text(WORDS).replace(str(VALUES[4, 2]), "1e999"), "line 5: .* inf"),
         ("a.csv", text(["", *WORDS[1:]]), "line 1: .* no label"),
         ("a.csv", text(["WALK", *WORDS[1:]]), "one class or two"),
         ("a.csv", text(["Walk.", *WORDS[1:]]), "one class or two"),
@@ -209,7 +209,7 @@ def test_ts_files_match_aeon(name):
     theirs, their_labels = load_from_ts_file(str(path))
     assert labels == list(their_labels)
     for one, other in zip(series, theirs, strict=True):
-        np.testing.assert_array_equal(one, other.astype(np.float32))
+        np.testing.assert_array_equal(one, other)
 
 
 @pytest.mark.parametrize(

@@ -122,21 +122,37 @@ def with_value(value):
     return rows
 
 
+def test_gaps_and_padding_are_read_as_the_estimators_read_them(mantis):
+    filled = with_value(ROWS[4, [8, 10]].astype(float).mean())
+    expected = mantis.embed(filled, precision="float32")
+    padded = np.c_[with_value(np.nan), np.full((6, 5), np.nan)]
+    for given in padded, list(padded), np.ma.masked_equal(with_value(-999), -999):
+        torch.testing.assert_close(mantis.embed(given, precision="float32"), expected)
+
+
+def test_a_tensor_on_a_gpu_gives_what_its_copy_on_the_host_does(mantis, monkeypatch):
+    monkeypatch.setattr("cauker.device.REHEARSING", True)
+    walks, keywords = WALKS + 20 * WALKS[:, :, :1], {"batch_size": 8, "differences": True}
+    expected = mantis.embed(walks, **keywords)
+    monkeypatch.setattr("cauker.models.readout.as_series", None)
+    assert torch.equal(mantis.embed(torch.tensor(walks), **keywords), expected)
+
+
 @pytest.mark.parametrize(
     ("series", "keywords", "message"),
     [
-        (with_value(np.nan), {}, "series 4 has missing values"),
-        (list(with_value(np.nan)), {}, "series 4 has missing values"),
-        (np.ma.masked_equal(with_value(-999), -999), {}, "series 4 has missing values"),
-        (with_value(-np.inf), {}, "series 4 has values beyond"),
+        (with_value(-np.inf), {}, "series 4 holds inf"),
+        (list(with_value(np.inf)), {}, "series 4 holds inf"),
+        (np.stack([ROWS, with_value(1e17)], 1), {"batch_size": 3}, "series 4 has values beyond"),
+        (ROWS[:, :, None], {}, "100 channels of length 1"),
         (with_value(1e300), {}, "series 4 has values beyond"),
         (ROWS[0], {}, r"must be \(n, length\)"),
         (ROWS[:0], {}, "no series"),
         ([], {}, "no series"),
-        ([ROWS[0], []], {}, "series 1 is empty"),
+        ([ROWS[0], []], {}, "series 1 has no values"),
         ([WALKS[0], WALKS[1, :2]], {}, "series 1 has 2 channels"),
-        ([["a", "b"]], {}, "must hold numbers"),
-        ([[[1, 2], [3]]], {}, "must hold numbers"),
+        ([["a", "b"]], {}, "must hold real numbers"),
+        ([[[1, 2], [3]]], {}, "must hold real numbers"),
         (ROWS * 1j, {}, "real numbers"),
         (ROWS, {"layer": 2}, "blocks are 0 to 1"),
         (ROWS, {"layer": "last"}, "layer must be"),

@@ -18,7 +18,6 @@ from cauker.data.labelled import open_archive
 from cauker.errors import InputError
 from cauker.evaluation import evaluate
 from cauker.models import CauKerClassifier, CauKerTransformer, Mantis, Moment
-from cauker.models.weights import PRETRAINED
 
 SMALL = {"length": 64, "width": 32, "depth": 1, "heads": 2, "head_size": 8, "mlp": 32}
 ENCODER = Mantis.seeded(0, **SMALL).eval()
@@ -48,7 +47,6 @@ def test_scikit_learns_checks(estimator, check, folder):
     check(clone(estimator).set_params(encoder=folder))
 
 
-@pytest.mark.skipif(not (PRETRAINED / "config.json").exists(), reason="needs the shipped weights")
 def test_the_defaults_classify_real_data():
     for data in open_archive(datasets=["GunPoint", "BasicMotions"]):
         model = CauKerClassifier().fit(data.train, data.train_labels)
@@ -58,7 +56,7 @@ def test_the_defaults_classify_real_data():
 def test_every_form_of_x_gives_the_encoders_embeddings():
     X, _ = waves()
     expected = ENCODER.embed(X).numpy()
-    transformer = CauKerTransformer(ENCODER, probe="ridge", device="cpu")
+    transformer = CauKerTransformer(ENCODER, probe={"units": "given"}, device="cpu")
     forms = [X, X[:, None], list(X), X.tolist(), torch.tensor(X), list(torch.tensor(X))]
     for form in [*forms, pd.DataFrame(X), pd.Series(list(X)), np.c_[X, X * np.nan]]:
         np.testing.assert_array_equal(transformer.fit_transform(form), expected)
@@ -69,7 +67,7 @@ def test_every_form_of_x_gives_the_encoders_embeddings():
 
 def test_ragged_series_are_embedded_at_their_own_lengths_if_the_probe_keeps_them():
     X = [row[: 10 + at] for at, row in enumerate(waves()[0])]
-    transformer = CauKerTransformer(ENCODER, probe={"ragged": "keep"}, device="cpu")
+    transformer = CauKerTransformer(ENCODER, probe={"ragged": "keep", "units": "given"})
     np.testing.assert_array_equal(transformer.fit_transform(X), ENCODER.embed(X).numpy())
 
 
@@ -124,11 +122,11 @@ def test_a_fit_on_cuda_opens_on_a_host_with_no_gpu(kind, method):
 
 def test_another_length_is_taken_as_a_list_and_refused_as_a_table():
     model = classifier(probe={"classifier": "ridge", "ragged": "keep"}).fit(*waves())
-    X, y = waves(length=60, seed=1)
+    X, y = waves(length=43, seed=1)
     assert model.score(list(X), y) > 0.9
     with pytest.raises(InputError, match="pass a list"):
         model.predict(X)
-    with pytest.raises(InputError, match="60 channels"):
+    with pytest.raises(InputError, match="43 channels"):
         model.predict(X[:, :, None])
 
 

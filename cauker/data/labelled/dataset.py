@@ -13,9 +13,9 @@ import numpy as np
 from cauker.data.labelled.labelled_table import read_labelled_table
 from cauker.data.labelled.records import Records, Roles
 from cauker.data.labelled.roles import Column, Columns, plain_name
-from cauker.data.labelled.series import BadSeries, Series, clean
 from cauker.data.labelled.source import Source
 from cauker.data.labelled.tagged import read_arff, read_ts
+from cauker.data.series import BadSeries, Series, clean
 
 # In order of preference, where a dataset comes in several formats.
 READERS: dict[str, Callable[[Source, Roles], Records]] = {
