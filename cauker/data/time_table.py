@@ -50,12 +50,7 @@ def read_time_table(
         )
     # An id that never repeats numbers the rows: there is no series of one step.
     ids = [column for column in roles["id"] if len(set(table.column(column))) < len(table.lines)]
-    groups = series_rows(table, ids, times := _telling(table, times))
-    for column in [] if times else roles["index"]:
-        ranks = time_ranks(table, [column])
-        if any((np.diff(ranks[rows]) <= 0).any() for rows in groups):
-            cause = f"the index, {describe(table, [column])}, falls or starts again"
-            raise table.source.error(f"{cause}. Give time=, id= or ignore={column}")
+    times, groups = _in_order(table, ids, times, roles["index"])
     values = table.numbers(chosen)
     try:
         check_sizes(values)
@@ -79,10 +74,28 @@ def _is_series(table: Table, column: int) -> bool:
     return text is None and any(cells)
 
 
-def _telling(table: Table, times: list[int]) -> list[int]:
-    """Beside a full stamp, columns such as month only repeat it, and would sort years together."""
+def _in_order(
+    table: Table, ids: list[int], times: list[int], index: list[int]
+) -> tuple[list[int], list[np.ndarray]]:
+    """The time columns that give the order, and the rows of each series in that order."""
     names = {i: plain_name(table.header[i]) if table.header else "" for i in times}
-    parts = [i for i in times if names[i] in (*TIME_UNITS[:4], "day")]
-    stamps = (table.cell(0, i) for i in times if i not in parts and names[i] not in TIME_UNITS[5:])
-    has_full = any(len(stamp) > 2 and not CLOCK.fullmatch(stamp) for stamp in stamps)
-    return [i for i in times if not (has_full and i in parts)]
+    stamps = {
+        i: table.cell(0, i) for i in times if names[i] == "date" or names[i] not in TIME_UNITS
+    }
+    full = [i for i, stamp in stamps.items() if not CLOCK.fullmatch(stamp)]
+    full = [i for i in full if names[i] != "date" or len(stamps[i]) > 2]  # not a day of the month
+    if full:  # Columns such as month then only repeat it, and would sort years together.
+        times = [i for i in times if names[i] not in (*TIME_UNITS[:4], "day")]
+    groups = series_rows(table, ids, times)
+
+    # One of several may be a measurement, and an index that starts again may be another series.
+    for column in full if len(full) > 1 else [] if times else index:
+        ranks = time_ranks(table, [column])
+        if any((np.diff(ranks[rows]) < 0).any() for rows in groups):
+            cause = f"{describe(table, [column])} falls or starts again in the order of the rows"
+            raise table.source.error(f"{cause}. Say what it is with time=, id= or ignore={column}")
+    wraps = not full and "year" not in names.values()
+    if times and wraps and any(len(set(np.sign(np.diff(rows)))) > 1 for rows in groups):
+        cause = f"the times in {describe(table, times)} are out of order, or start again"
+        raise table.source.error(f"{cause}. Add the year or date, or give time=[] and ignore=")
+    return times, groups

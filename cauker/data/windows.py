@@ -32,8 +32,11 @@ def _stretches(series: np.ndarray, window: int) -> Iterator[np.ndarray]:
 
 
 def _key(stretch: np.ndarray) -> int:
-    """Orders stretches whatever the order of the columns, and whatever float32 cannot tell."""
-    return zlib.crc32(without_gaps(stretch.astype(np.float32)).astype(np.float32).data)
+    """Orders stretches whatever the order of the columns. Runs resume by it, so no bit may move."""
+    known = np.flatnonzero(np.isfinite(stretch))
+    if len(known) < len(stretch):
+        stretch = np.interp(np.arange(len(stretch)), known, stretch[known].astype(np.float32))
+    return zlib.crc32(stretch.astype(np.float32).data)
 
 
 class WindowCorpus(StoredCorpus):
@@ -69,12 +72,15 @@ class WindowCorpus(StoredCorpus):
             table, told = read_time_table(
                 file, columns=columns, time=time, id=id, ignore=ignore, header=header
             )
-            found = [part for series in table for part in _stretches(series, self.window)]
+            parts = [list(_stretches(series, self.window)) for series in table]
+            found = [part for of_one in parts for part in of_one]
             if not found:
                 raise InputError(
                     f"{file} holds no series of {LEAST_LENGTH} or more values ({told})"
                 )
             stretches += found
+            if short := sum(not of_one for of_one in parts):
+                told += f"; {short:,} of {len(parts):,} series are too short and are left out"
             readings[str(file)] = told
         self.readings = readings
         stretches = list(map(without_gaps, sorted(stretches, key=_key)))

@@ -142,6 +142,8 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
         (csv(FRAME.assign(rate="5.25%")), {}, "'rate' holds '5.25%'"),
         (csv(FRAME.rename(columns={"OT": "T"})), {}, "time or a temperature"),
         (csv(pd.concat([FRAME[["load", "OT"]]] * 2), index=True), {}, "starts again"),
+        (csv(FRAME.rename(columns={"OT": "step"})), {}, "'step' falls"),
+        (csv(pd.DataFrame({"month": [*range(7, 13), 1, 2, 3], "y": 1.5})), {}, "start again"),
         (csv(FRAME.replace(VALUES[7, 1], 9.97e36)), {}, r"line 9.*9.97e\+36"),
         (csv(pd.DataFrame(VALUES.T), header=False), {}, "transpose"),
         (csv(FRAME[:5]), {}, "no series of 8"),
@@ -223,6 +225,12 @@ def test_a_counter_keeps_its_signal_and_a_fill_value_is_named(tmp_path, kind):
         whole(corpus(given))
 
 
+def test_a_series_too_short_to_use_is_counted(tmp_path):
+    (tmp_path / "a.csv").write_text(csv(FRAME.assign(item_id=["a"] * 397 + ["b"] * 3)))
+    [told] = WindowCorpus(path=tmp_path, length=16).readings.values()
+    assert told.endswith("2 of 4 series are too short and are left out")
+
+
 def test_every_window_comes_once_and_a_sample_is_the_start(tmp_path):
     (tmp_path / "a.csv").write_text(csv(FRAME))
     windows = whole(WindowCorpus(path=tmp_path, length=16))
@@ -268,3 +276,11 @@ def test_every_kind_of_config_gives_batches(tmp_path, uea, overrides, size):
     assert corpus.size == size
     for batch in islice(SeriesStream(corpus, batch_size=10, seed=0), 3):
         assert batch.shape == (10, 16) and batch.isfinite().all()
+
+
+def test_windows_of_a_table_with_gaps_come_in_the_order_of_the_first_release(tmp_path):
+    values = (np.arange(240).reshape(40, 6) ** 2 % 97 / 10).round(1)
+    values[7::9] = np.nan
+    pd.DataFrame(values, columns=list("abcdef")).rename_axis("date").to_csv(tmp_path / "a.csv")
+    firsts = whole(WindowCorpus(path=tmp_path, length=16, size=8))[:, 0]
+    np.testing.assert_allclose(firsts, [8.8, 9.3, 4.8, 9.6, 9.1, 5.0, 6.1, 6.5], atol=1e-5)
