@@ -26,7 +26,7 @@ def saved(folder, frame, name="a.csv", **how):
 
 
 def assert_clean(result, labels, values=VALUES):
-    np.testing.assert_allclose(result[0][:, 0], values, rtol=1e-6)
+    np.testing.assert_array_equal(result[0][:, 0], values)
     assert result[1] == [str(label) for label in labels]
 
 
@@ -228,6 +228,12 @@ def test_a_long_table_reads_the_same_in_any_order_of_rows_and_roles(tmp_path, st
         assert labels == [WORDS[at] for at in order]
         for one, at in zip(found, order, strict=True):
             np.testing.assert_allclose(one, series[at], rtol=1e-6)
+
+
+def test_an_accent_stored_two_ways_does_not_split_a_series(tmp_path):
+    frame, series = long(np.random.default_rng(6), lengths=[4])
+    frame["id"] = ["Zo\u00eb", "Zoe\u0308"] * 2
+    np.testing.assert_allclose(read_labelled(saved(tmp_path, frame))[0], series, rtol=1e-6)
 
 
 def test_settings_name_the_roles_of_a_long_table(tmp_path):

@@ -15,7 +15,7 @@ from cauker.data.labelled.cells import MISSING, any_number
 from cauker.data.labelled.records import Records, Roles
 from cauker.data.labelled.roles import NAMES, describe, plain_name, reading, resolve, role_of
 from cauker.data.labelled.source import Source
-from cauker.data.labelled.table import Table, read_table
+from cauker.data.labelled.table import Table, read_table, split
 from cauker.data.labelled.times import series_rows
 
 SUMMARY_NAMES = frozenset({"total", "totals", "grandtotal", "sum", "mean", "average"})
@@ -24,6 +24,7 @@ CHANNEL_STEMS = frozenset({"ch", "chan", "channel", "dim", "dimension", "sensor"
 COUNTING_WORDS = {"am", "pm", "st", "nd", "rd", "th"} | {
     name.lower()[:end] for name in (*calendar.month_name, *calendar.day_name) for end in (3, None)
 }
+NO_VALUES = "each row needs a label and at least one value"
 WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -41,14 +42,18 @@ def read_labelled_table(source: Source, roles: Roles) -> Records:
     found["index"] = [i for i in found["index"] if i < edge or names[i]]
     taken = {column for columns in found.values() for column in columns}
     free = [i for i in range(table.width) if i not in taken]
-    while len(free) > 1 and not names[free[-1]] and table.is_empty(free[-1]):
-        free.pop()  # Every line ends in a separator.
     if table.header:
-        free = [i for i in free if names[i] or not table.is_empty(i)]
-    if len(free) + len(found["label"]) < 2:
-        raise source.error("each row needs a label and at least one value")
+        free = [i for i in free if names[i] or any(table.column(i))]
+    elif free and not table.cell(0, free[-1]):  # Lines may end in separators.
+        end = max(
+            len(split(line.rstrip(f"{table.separator} "), table.separator))
+            for _, line in table.lines
+        )
+        free = [i for i in free if i < end]
+    if not free:
+        raise source.error(NO_VALUES)
 
-    stems = {i: _stem(names[i]) for i in free}
+    stems = {i: names[i] and _stem(names[i]) for i in free}
     [(stem, count)] = Counter(stems.values()).most_common(1)
     numbered = count > 2  # as in t0, t1, t2, or with no header at all
     odd = [i for i in free if (numbered and stems[i] != stem) or (table.header and not names[i])]
@@ -126,10 +131,13 @@ def _wide(
                 "ignore=, or rename it if it is part of the series"
             )
     columns = _in_order(table, sorted(set(free).difference(odd, [label])))
+    if not columns:
+        raise table.source.error(NO_VALUES)
     # Neither the header nor the user has said that all the rest are values.
     unsure = roles.ignore is None and not (table.header and (found["label"] or label not in free))
-    if unsure and any_number(table.cell(0, columns[-1])) is None:
-        raise _which_label(table, [label, columns[-1]])
+    for column in (columns[0], columns[-1]) if unsure else ():
+        if any_number(table.cell(0, column)) is None:
+            raise _which_label(table, sorted([label, column]))
     values = table.numbers(columns)
     for end in (1, -1) if unsure and (not table.header or label in (free[0], free[-1])) else ():
         if _stands_out(values[:, ::end]):
@@ -194,7 +202,7 @@ def _stands_out(values: np.ndarray) -> bool:
         return False
     distinct = len(set(known.tolist()))
     usual = sorted(len(set(column[column == column].tolist())) for column in beside.T)
-    fractional = 4 * np.count_nonzero(beside > np.floor(beside)) > beside.size
+    fractional = bool((beside > np.floor(beside)).mean() > 0.25)
     return distinct > 1 and (fractional or 3 * distinct <= usual[len(usual) // 2])
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cauker.errors import InputError
 
@@ -46,7 +46,7 @@ def role_of(name: str) -> Role | None:
 def listed(setting: str, given: Columns) -> list[Column]:
     """A setting that takes one column or several, as a plain list."""
     several = isinstance(given, Iterable) and not isinstance(given, str)
-    columns = [] if given is None else [*given] if several else [given]  # type: ignore[misc]
+    columns: list[Any] = [] if given is None else [*given] if several else [given]  # type: ignore[misc]
     for column in columns:
         if isinstance(column, bool) or not isinstance(column, str | Integral):
             raise InputError(f"{setting} takes a column's name or position, not {column!r}")

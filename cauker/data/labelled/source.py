@@ -39,7 +39,7 @@ class Source:
 
     def lines(self) -> list[tuple[int, str]]:
         """The lines that hold anything, each with its number in the file."""
-        text = UnicodeDammit(self._bytes(), user_encodings=ENCODINGS).unicode_markup or ""
+        text = UnicodeDammit(self._bytes() or b"\n", user_encodings=ENCODINGS).unicode_markup or ""
         # Files joined end to end keep their byte-order marks.
         text = text.replace("\ufeff", "")
         decoded = (re.sub("\r\n?", "\n", text) if "\r" in text else text).split("\n")

@@ -8,10 +8,11 @@ they cannot decide, the reader stops and names the line.
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from statistics import median_high
 
@@ -57,20 +58,20 @@ class Table:
 
     def column(self, index: int) -> list[str]:
         """One column as text. A row that ends before it gives an empty string."""
-        return [cell.strip() for cell in self._cells(index)]
+        separator, lines = self.separator, self.lines
+        # One string for each distinct cell, whose accents are composed however they were stored.
+        tidy = cache(lambda cell: unicodedata.normalize("NFC", cell.strip()))
+        if not self._is_grid or index >= self.width:
+            rests = (split(line, separator, index + 1)[index:] for _, line in lines)
+            return [tidy(rest[0]) if rest else "" for rest in rests]
+        if index == self.width - 1:
+            return [tidy(line.rpartition(separator)[2]) for _, line in lines]
+        return [tidy(line.split(separator, index + 1)[index]) for _, line in lines]
 
-    def is_empty(self, index: int) -> bool:
-        return not any(cell.strip() for cell in self._cells(index))
-
-    def _cells(self, index: int) -> Iterator[str]:
-        separator = self.separator
-        for (_, line), width in zip(self.lines, self.widths, strict=True):
-            if index >= width:
-                yield ""
-            elif index == width - 1 and separator != " " and '"' not in line:
-                yield line.rpartition(separator)[2]
-            else:
-                yield split(line, separator, index + 1)[index]
+    @cached_property
+    def _is_grid(self) -> bool:
+        is_plain = self.separator != " " and not any('"' in line for _, line in self.lines)
+        return is_plain and len(set(self.widths)) == 1
 
     def numeric_columns(self) -> list[int]:
         """The columns that hold more numbers than text: not dates, names or empty columns."""
@@ -103,6 +104,7 @@ class Table:
                     comments=None,
                     quotechar='"',
                     ndmin=2,
+                    max_rows=len(self.lines),
                 )
         decimal = decimal_mark(self.source, chosen(), doubt=".," if self.separator == ";" else ",")
         values = np.full((len(self.lines), len(columns)), np.nan)
@@ -128,7 +130,7 @@ def read_table(path: str | Path | Source, *, header: bool | None = None) -> Tabl
         raise source.error("it has no rows of numbers")
     table = Table(source, separator, names, lines[start:])
     _check_widths(table)
-    if names and set(table.widths) == {len(names) + 1} and not table.is_empty(len(names)):
+    if names and set(table.widths) == {len(names) + 1} and any(table.column(len(names))):
         names.insert(0, "")  # R writes no name above its row names.
     return table
 
@@ -165,6 +167,10 @@ class _Row:
     @classmethod
     def of(cls, line: str, separator: str) -> "_Row":
         cells = [cell.strip() for cell in split(line, separator)]
+        with suppress(ValueError):  # Plain numbers after the first cell are parsed in C.
+            rest, first = np.array(cells[1:], dtype=float), any_number(cells[0])
+            if cells[0]:
+                return cls(cells, rest if first is None else np.append(first, rest), first is None)
         parsed = [any_number(cell) for cell in cells if cell]
         values = np.array([value for value in parsed if value is not None])
         return cls(cells, values, parsed.count(None))

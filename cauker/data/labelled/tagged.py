@@ -33,10 +33,10 @@ def read_ts(source: Source, roles: Roles) -> Records:
     stamped = is_set("timestamps")
     texts, labels = [], []
     for at, line in data:
-        *channels, label = OUTER_COLON.split(line) if stamped else line.split(":")
-        if not channels:
+        values, colon, label = line.rpartition(":")
+        if not colon:
             raise source.error("there is no ':' and label after the values. Is it cut off?", at)
-        texts.append(channels)
+        texts.append(OUTER_COLON.split(values) if stamped else _split(values, ":"))
         labels.append(label.strip())
     declared = header["classlabel"][1:] or None
     if stamped:
@@ -66,7 +66,7 @@ def read_arff(source: Source, roles: Roles) -> Records:
         if not values or not (relational or values.count(",") + 2 == len(attributes)):
             raise source.error("this row needs one cell for each attribute. Is it cut off?", at)
         labels.append(label)
-        texts.append(values.split("\\n"))
+        texts.append(_split(values, "\\n"))
     declared = [_unquoted(name) for name in re.findall(QUOTED_OR_PLAIN, classes)]
     return _records(source, data, texts, labels, declared)
 
@@ -83,6 +83,11 @@ def _sections(source: Source, roles: Roles) -> tuple[list[tuple[str, str]], Line
             if tags[-1][0] == "data" and lines[index + 1 :]:
                 return tags, lines[index + 1 :]
     raise source.error("there are no series after an '@data' line. Is it cut off?")
+
+
+def _split(text: str, mark: str) -> list[str]:
+    """Finding that there is one channel is much faster than splitting."""
+    return text.split(mark) if mark[0] in text else [text]
 
 
 def _unquoted(text: str) -> str:
@@ -111,7 +116,8 @@ def _records(
     lines = [at for at, _ in data]
     if len(set(map(len, texts))) == 1 and all(map(all, texts)):
         with suppress(ValueError):  # Equal lengths without gaps, the usual case, are parsed in C.
-            block = np.loadtxt(chain.from_iterable(texts), delimiter=",", comments=None, ndmin=2)
+            rows = list(chain.from_iterable(texts))
+            block = np.loadtxt(rows, delimiter=",", comments=None, ndmin=2, max_rows=len(rows))
             block = block.reshape(len(texts), len(texts[0]), block.shape[1])
             return Records(series=block, labels=labels, lines=lines, declared=declared)
     series = [_channels(source, at, one) for at, one in zip(lines, texts, strict=True)]
