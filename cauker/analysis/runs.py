@@ -27,7 +27,7 @@ IGNORED = (*BOOKKEEPING, *SCORING, "score.every_steps", "score.every_epochs")
 @dataclass(frozen=True, kw_only=True)
 class Score:
     stage: str
-    """The folder's name: final, untrained or step-N."""
+    """The folder's name: final, untrained, start or step-N."""
     accuracies: dict[str, float]
     coverage: str
     """Such as "6 of the 128 UCR datasets"."""

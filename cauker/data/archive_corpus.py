@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from cauker.data.corpus import MAX_LENGTH, StoredCorpus, checked_seed, whole_number
 from cauker.data.labelled import open_archive
-from cauker.data.labelled.dataset import _checked, _records
+from cauker.data.labelled.dataset import read_file
 from cauker.data.labelled.records import Roles
 from cauker.data.labelled.source import Source
 from cauker.data.order import keyed_rng
@@ -29,8 +29,7 @@ SPLITS = ("train", "test")
 
 def _channels(file: Source, roles: Roles) -> tuple[Rows, str | None]:
     """The file's channels in float32, and how it was read if it is a table."""
-    records = _records(file, roles)
-    series = _checked(file, records)[0]
+    series, _, reading = read_file(file, roles)
     channels, done, parts = len(series[0]), 0, []
     is_even = isinstance(series, np.ndarray)
     for rows in [np.reshape(series, (len(series) * channels, -1))] if is_even else series:
@@ -42,7 +41,7 @@ def _channels(file: Source, roles: Roles) -> tuple[Rows, str | None]:
         done += len(rows)
     lengths = np.concatenate([np.full(len(rows), rows.shape[1]) for rows in parts])
     values = np.concatenate([rows.ravel() for rows in parts])
-    return Rows.end_to_end(values, lengths), records.reading
+    return Rows.end_to_end(values, lengths), reading
 
 
 def _below(limit: float, keys: np.ndarray, rows: Rows) -> tuple[np.ndarray, Rows]:

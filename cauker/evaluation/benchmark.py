@@ -27,7 +27,7 @@ from cauker.encoder import SeriesEncoder
 from cauker.errors import InputError
 from cauker.evaluation.probe import PAPER_SEED, Probe, default_probe
 from cauker.evaluation.references import REFERENCES, RawSeries, minirocket
-from cauker.evaluation.results import Ledger, Row, Summary, readings
+from cauker.evaluation.results import Ledger, Row, Summary, continued, readings
 from cauker.evaluation.scoring import Predictor, device_of, probing
 
 LIBRARIES = ("torch", "numpy", "scikit-learn", "aeon")
@@ -51,6 +51,7 @@ def evaluate(
     to the summary. The same call again skips the datasets that are done.
     """
     probe, cores = Probe.of(default_probe(encoder) if probe is None else probe), _cores(jobs)
+    probe = continued(probe, Path(out).expanduser())
     details = {"classifier": probe.classifier_name(encoder), "device": str(device_of(encoder))}
     return _run(
         lambda datasets: probing(encoder, probe, seed=seed, jobs=cores, datasets=datasets),
@@ -78,6 +79,7 @@ def evaluate_reference(
     """As `evaluate`, for the "raw" series under the probe's classifier, or for "minirocket"."""
     check_reference(name)
     probe, cores = replace(Probe.of(probe), readout={}), _cores(jobs)
+    probe = continued(probe, Path(out).expanduser())
     run: dict[str, Any] = {"archive": archive, "out": out, "seed": seed, "progress": progress}
     if name == "raw":
         return evaluate(RawSeries(), probe=probe, jobs=cores, **run)

@@ -23,7 +23,7 @@ from cauker.evaluation.svm import SearchedSVM
 
 PAPER_SEED = 42
 CLASSIFIERS = ("paper", "forest", "svm", "logistic", "ridge", "banded")
-RELEASED_SETTINGS = {"units": "given", "new_lengths": "keep"}
+RELEASED_SETTINGS: dict[str, Any] = {"units": "given", "new_lengths": "keep"}
 """What a probe did that was stored before these were settings."""
 
 

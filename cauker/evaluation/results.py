@@ -7,14 +7,15 @@ import csv
 import io
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from cauker.data.labelled import published
 from cauker.errors import InputError
-from cauker.evaluation.probe import RELEASED_SETTINGS
+from cauker.evaluation.probe import RELEASED_SETTINGS, Probe
 from cauker.files import write_json, write_text
 
 FORMAT_VERSION = 1
@@ -93,6 +94,12 @@ class Ledger:
             raise self._taken(f"a {name} of format version {version}, and only 1 can be read")
         content = {"roles": {}} | content | {"probe": RELEASED_SETTINGS | content.get("probe", {})}
         if changed := [key for key, value in self.identity.items() if content.get(key) != value]:
+            if changed == ["probe"]:
+                now, before = self.identity["probe"], content["probe"]
+                had = (
+                    f"probe.{key}={before.get(key)}" for key in now if now[key] != before.get(key)
+                )
+                changed = [f"probe ({', '.join(had)})"]
             raise self._taken(f"an evaluation with another {' and '.join(changed)}")
         return content
 
@@ -105,6 +112,15 @@ class Ledger:
 
     def _taken(self, contents: str) -> InputError:
         return InputError(f"{self.out} holds {contents}. Choose another out=")
+
+
+def continued(probe: Probe, out: Path) -> Probe:
+    """An evaluation from before probes learnt units and lengths goes on as it began."""
+    for name in ("progress.json", "summary.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):  # `Ledger` names such faults
+            if "units" not in json.loads((out / name).read_bytes())["probe"]:
+                return replace(probe, **RELEASED_SETTINGS)
+    return probe
 
 
 def coverage(names: list[str]) -> str:

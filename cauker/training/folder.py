@@ -114,6 +114,15 @@ class RunFolder:
                 "choose another out"
             )
 
+    def continued(self, config: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A run that was scored before probes learnt units and lengths goes on as it began."""
+        with suppress(OSError, KeyError, TypeError, yaml.YAMLError):  # `check` names such faults
+            stored = yaml.safe_load(self.config.read_bytes())["probe"]
+            if "units" not in stored and any(self.scores.glob("*/*")):
+                implied = {name.removeprefix("probe."): value for name, value in IMPLIED.items()}
+                return {**config, "probe": config["probe"] | implied}
+        return config
+
     def has_learned(self) -> bool:
         """Whether a start would go on from earlier steps."""
         return self.model.exists() or bool(by_step(self.checkpoints, ".ckpt"))

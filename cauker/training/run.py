@@ -48,6 +48,7 @@ def run(
             f"{' or '.join(map(str, sorted(place.tasks_per_node)))}: give srun "
             "--ntasks-per-node and trainer.devices the same number"
         )
+    config = folder.continued(config)
     folder.check(config)
     if folder.has_learned():
         _check_inputs(config, folder, origin, is_first=place.rank == 0)

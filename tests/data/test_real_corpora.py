@@ -284,3 +284,9 @@ def test_windows_of_a_table_with_gaps_come_in_the_order_of_the_first_release(tmp
     pd.DataFrame(values, columns=list("abcdef")).rename_axis("date").to_csv(tmp_path / "a.csv")
     firsts = whole(WindowCorpus(path=tmp_path, length=16, size=8))[:, 0]
     np.testing.assert_allclose(firsts, [8.8, 9.3, 4.8, 9.6, 9.1, 5.0, 6.1, 6.5], atol=1e-5)
+
+
+def test_the_index_of_a_saved_pandas_series_is_no_series(tmp_path):
+    values = np.random.default_rng(0).normal(size=50)
+    pd.Series(values, name="load").to_csv(tmp_path / "load.csv")
+    np.testing.assert_allclose(read_time_table(tmp_path / "load.csv")[0], [values])

@@ -79,9 +79,9 @@ def test_a_stopped_evaluation_resumes_to_the_same_scores(repeat):
     assert_same_table("evaluations/stopped/results.csv", "final/results.csv")
 
 
-def test_a_fresh_evaluation_gives_the_same_scores(repeat):
+def test_a_fresh_evaluation_gives_the_same_scores_after_the_upgrade_step(repeat):
     shutil.rmtree("evaluations/stopped")
-    repeat("evaluation/stopped")
+    repeat("evaluation/stopped", "probe.units=given", "probe.new_lengths=keep")
     assert_same_table("evaluations/stopped/results.csv", "final/results.csv")
 
 

@@ -62,7 +62,13 @@ def read_labelled(
     """
     source = path if isinstance(path, Source) else Source(Path(path).expanduser())
     roles = Roles(label=label, ignore=ignore, id=id, time=time, header=header)
-    return _checked(source, _records(source, roles))
+    return read_file(source, roles)[:2]
+
+
+def read_file(source: Source, roles: Roles) -> tuple[Series, list[str], str | None]:
+    """The series, their labels, and how the file was read if it is a table."""
+    records = _records(source, roles)
+    return *_checked(source, records), records.reading
 
 
 def read_dataset(name: str, train_file: Source, test_file: Source, roles: Roles) -> Dataset:

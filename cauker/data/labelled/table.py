@@ -209,7 +209,7 @@ def _header(
     narrowest_header = max(filled / 2 if maybe_torn else filled - 1, min(filled, 2))
     for index, (at, line) in enumerate(lines):
         row = _Row.of(line, separator)
-        if header is not False and row.filled >= narrowest_header:
+        if header is not False and row.filled + (not row.cells[0]) >= narrowest_header:
             below = Table(source, separator, None, lines[index + 1 :])
             if header or _holds_names(row, at, below, body, texts, whole_numbers):
                 return row.cells, index + 1

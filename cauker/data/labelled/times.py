@@ -105,17 +105,23 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 def _day_first(stamps: list[str]) -> list[bool]:
     """Whether the day comes before the month: both answers, if no date rules one out."""
-    if not DAY_AND_MONTH.search(stamps[0]):
+    if not (first := DAY_AND_MONTH.search(stamps[0])):
         return [False]
-    pairs = np.array(DAY_AND_MONTH.findall("\n".join(stamps)), dtype=int)
+    end = first.end() + 2  # Another date may have two more digits.
+    pairs = np.array(DAY_AND_MONTH.findall("\n".join({s[:end] for s in stamps})), dtype=int)
     return [dayfirst for dayfirst in (False, True) if pairs[:, int(dayfirst)].max() <= 12] or [True]
 
 
 def _dates(stamps: list[str], *, dayfirst: bool) -> np.ndarray:
     """(stamps,) datetime64 in UTC, with NaT for what is no date."""
     import pandas as pd
+    from pyarrow.compute import strptime
 
     with warnings.catch_warnings(action="ignore"):
+        layout = pd.tseries.api.guess_datetime_format(stamps[0], dayfirst)
+        if layout and DAY_AND_MONTH.search(stamps[0]):
+            with suppress(ValueError):  # Arrow parses these several times faster than pandas.
+                return strptime(stamps, layout, "s").to_numpy()
         with suppress(ValueError):  # One format throughout, the usual case, is parsed in C.
             return pd.to_datetime(stamps, dayfirst=dayfirst, utc=True).values
         return pd.to_datetime(
