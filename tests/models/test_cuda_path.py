@@ -198,13 +198,13 @@ def test_tf32_stays_off_until_the_last_thread_has_embedded(users, rehearsing, re
     setting.fp32_precision = users
     entered, leave, seen = threading.Semaphore(0), [threading.Event(), threading.Event()], []
 
-    def features(batch, *, thread):
+    def features(batch, levels=None, *, thread):
         entered.release()
         assert leave[thread].wait(60)
         seen.append(setting.fp32_precision)
         return batch
 
-    encoder.features = features
+    encoder.features = encoder.features_about = features
     with ThreadPoolExecutor(2) as pool:
         calls = []
         for thread in range(2):

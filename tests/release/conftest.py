@@ -51,7 +51,7 @@ def command(monkeypatch, capsys):
 def repeat(command):
     """Runs one of the command lines that the release ran."""
     lines = json.loads((FIXTURES / "commands.json").read_bytes())
-    return lambda name: command(*lines[name].split())
+    return lambda name, *more: command(*lines[name].split(), *more)
 
 
 @pytest.fixture
