@@ -14,7 +14,7 @@ from cauker.errors import InputError
 from cauker.models import readout
 from cauker.models.precision import exact_convolutions, fast_dtype
 
-MOST_PARAMETERS = 4 * 10**9
+MAX_PARAMETERS = 4 * 10**9
 
 
 class Encoder(nn.Module):
@@ -235,7 +235,7 @@ def check_settings(*, dropout: float, **sizes: int) -> None:
             raise InputError(f"{name} must be a whole number from 1 to {largest}, not {size!r}")
     if "depth" in sizes:
         per_block = 4 * sizes["heads"] * sizes["head_size"] + 3 * sizes["mlp"]
-        if sizes["depth"] * sizes["width"] * per_block > MOST_PARAMETERS:
-            raise InputError(f"{sizes} is too large: the limit is {MOST_PARAMETERS:,} parameters")
+        if sizes["depth"] * sizes["width"] * per_block > MAX_PARAMETERS:
+            raise InputError(f"{sizes} is too large: the limit is {MAX_PARAMETERS:,} parameters")
     if not isinstance(dropout, int | float) or not 0 <= dropout < 1:
         raise InputError(f"dropout must be at least 0 and below 1, not {dropout!r}")

@@ -39,7 +39,7 @@ from cauker.models.weights import load
 DEFAULT_ENCODER = "pretrained"
 DEFAULT_PROBE = "best"
 CHUNK = 1024
-LEAST_THREADED_ROWS = 1000
+MIN_THREADED_ROWS = 1000
 """Smaller fits, and all predictions, give BLAS one thread: its idle ones spin against torch's."""
 
 EncoderSource = str | Path | Encoder
@@ -248,7 +248,7 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
             )
         classifier = self.probe_.new_classifier(self.encoder_, self.seed_)
         features = _gathered(series, self._features)
-        with threadpool_limits(1 if len(series) < LEAST_THREADED_ROWS else None, "blas"):
+        with threadpool_limits(1 if len(series) < MIN_THREADED_ROWS else None, "blas"):
             self.classifier_ = classifier.fit(features, codes)
         return self
 

@@ -11,10 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cauker.device import takes_cpu_path
-from cauker.models.kernels import activation as activation_kernels
-from cauker.models.kernels import attention, norm, patches, pooling
-from cauker.models.kernels import stream as stream_kernels
-from cauker.models.kernels.vectors import LANES
+from cauker.models.fused import activation as activation_kernels
+from cauker.models.fused import attention, norm, patches, pooling
+from cauker.models.fused import stream as stream_kernels
+from cauker.models.fused.vectors import LANES
 from cauker.models.precision import product_dtype
 
 ACTIVATIONS = {

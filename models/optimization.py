@@ -15,7 +15,7 @@ from torch import nn
 from cauker.errors import InputError
 from cauker.models.muon import Muon
 
-LEAST_MATRIX_SIDE = 32
+MIN_MATRIX_SIDE = 32
 """Thinner weights are embeddings, heads or per-channel filters, which AdamW serves better."""
 
 
@@ -87,7 +87,7 @@ class Optimization:
         matrices: list[nn.Parameter] = []
         others: list[nn.Parameter] = []
         for weight in network.parameters():
-            is_matrix = weight.ndim >= 2 and min(weight.shape[:2]) >= LEAST_MATRIX_SIDE
+            is_matrix = weight.ndim >= 2 and min(weight.shape[:2]) >= MIN_MATRIX_SIDE
             (matrices if is_matrix and self.name == "muon" else others).append(weight)
         betas = (float(self.betas[0]), float(self.betas[1]))
         adamw = torch.optim.AdamW(

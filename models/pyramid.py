@@ -23,7 +23,7 @@ from cauker.models.precision import product_dtype
 
 FIRST_KERNEL, KERNEL = 8, 7
 CHANNELS, WAVES = 3, 6
-MOST_STAGES, MOST_EXPERTS = 10, 64
+MAX_STAGES, MAX_EXPERTS = 10, 64
 INPUTS: dict[str, Callable[[Tensor, Tensor | float], Tensor]] = {
     "standard": lambda deviations, levels: standardize(deviations),
     "raw": lambda deviations, levels: (deviations + levels).asinh(),
@@ -75,10 +75,10 @@ class Pyramid(Encoder):
         experts = readout.names(experts, "experts", INPUTS)
         widths, streams = readout.as_list(widths, "widths"), readout.as_list(streams, "streams")
         super().__init__(length=length, experts=experts, widths=widths, streams=streams)
-        if len(experts) > MOST_EXPERTS:
-            raise InputError(f"give up to {MOST_EXPERTS} experts, not {len(experts)}")
-        if len(streams) != len(widths) - 1 or len(widths) > MOST_STAGES:
-            raise InputError(f"give up to {MOST_STAGES} widths, and one fewer of streams")
+        if len(experts) > MAX_EXPERTS:
+            raise InputError(f"give up to {MAX_EXPERTS} experts, not {len(experts)}")
+        if len(streams) != len(widths) - 1 or len(widths) > MAX_STAGES:
+            raise InputError(f"give up to {MAX_STAGES} widths, and one fewer of streams")
         if any(earlier > later for earlier, later in pairwise(streams)):
             raise InputError(f"streams must not shrink, as {streams} do")
         for size in (min, max):

@@ -24,7 +24,7 @@ from cauker.errors import InputError
 
 # Above this, the sum of a series' squares overflows float32.
 LARGEST_VALUE = 1e16
-MOST_FEATURES = 2**21
+MAX_FEATURES = 2**21
 NATIVE_VALUES = 384
 NATIVE = "native"
 """Among `lengths`: each series at its own rate."""
@@ -160,10 +160,10 @@ def embed(
 
 
 def _room(count: int, channels: int, width: int, device: torch.device) -> Tensor:
-    if channels > 1 and channels * width > MOST_FEATURES:
+    if channels > 1 and channels * width > MAX_FEATURES:
         raise InputError(
             f"{channels} channels side by side give {channels * width:,} features; the limit is "
-            f"{MOST_FEATURES:,}: set the read-out's channels to 'mean', or keep fewer channels"
+            f"{MAX_FEATURES:,}: set the read-out's channels to 'mean', or keep fewer channels"
         )
     return torch.zeros(count * channels, width, dtype=torch.float32, device=device)
 

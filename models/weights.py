@@ -14,7 +14,7 @@ from torch import Tensor
 
 from cauker.errors import InputError
 from cauker.files import atomic_path
-from cauker.models import published
+from cauker.models import upstream
 from cauker.models.encoder import Encoder
 from cauker.models.mantis import Mantis, MantisV2
 from cauker.models.moment import Moment
@@ -65,7 +65,7 @@ def save(encoder: Encoder, folder: str | Path) -> None:
 
 
 def export(encoder: Encoder, folder: str | Path) -> None:
-    _write(folder, published.config(encoder), published.exported(encoder))
+    _write(folder, upstream.config(encoder), upstream.exported(encoder))
 
 
 def _write(folder: str | Path, config: dict[str, Any], tensors: dict[str, Tensor]) -> None:
@@ -196,9 +196,9 @@ def _from_ours(settings: dict[str, Any], tensors: dict[str, Tensor]) -> Encoder:
 def _from_published(config: dict[str, Any], tensors: dict[str, Tensor]) -> Encoder:
     if any(name.startswith("blocks.") for name in tensors):
         raise InputError(f"the {CONFIG} that belongs beside these weights is missing")
-    tensors = published.current_names(tensors)
-    encoder = _build(**published.read_settings(config, tensors))
-    expected = published.to_theirs(encoder, encoder.state_dict())
+    tensors = upstream.current_names(tensors)
+    encoder = _build(**upstream.read_settings(config, tensors))
+    expected = upstream.to_theirs(encoder, encoder.state_dict())
     # Only pretraining uses Mantis's projector. UTICA has none, and V1 doubles its width when it is
     # built for a combined read-out: either way it stays fresh.
     projector = {name: each for name, each in expected.items() if name.startswith("prj.")}
@@ -207,7 +207,7 @@ def _from_published(config: dict[str, Any], tensors: dict[str, Tensor]) -> Encod
     ):
         tensors |= projector
     _check_tensors(tensors, expected)
-    published.fill(encoder, tensors)
+    upstream.fill(encoder, tensors)
     return encoder
 
 

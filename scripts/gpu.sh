@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# All the work that needs a card, in order of need. Runs resume, so repeat a stage that was cut off.
+# All the work that needs a GPU, in order of need. Runs resume, so repeat a stage that was cut off.
 #
 #   scripts/gpu.sh [check] [paper_mantis] [best] [paper_moment]      (default: check)
 #
@@ -26,7 +26,7 @@ status=0
 for stage in "${@:-check}"; do
     case $stage in
     check)
-        # A failed test must not cost the timings: time on a card is scarce.
+        # A failed test must not cost the timings: time on a GPU is scarce.
         "$PYTHON" -m pytest -m cuda -q | tee "$OUT/tests.txt" || status=1
         "$PYTHON" -m scripts.benchmark generator networks launches --device="$DEVICE" "${small_benchmark[@]}" |
             tee "$OUT/speed.md" || status=1

@@ -5,7 +5,7 @@ import sys
 import torch
 from torch._inductor import config, metrics
 
-from cauker.models.contrastive import Contrastive
+from cauker.models.objectives.contrastive import Contrastive
 
 
 class Recording(Contrastive):

@@ -11,11 +11,11 @@ import torch
 from cauker.cli.train import main
 from cauker.generator import Shapes
 from cauker.models import Moment, Pyramid
-from cauker.models.few_shot import FewShot
-from cauker.models.masked import Masked
+from cauker.models.objectives.few_shot import FewShot
+from cauker.models.objectives.masked import Masked
+from cauker.models.objectives.tasks import make_tasks
 from cauker.models.operations import rectify_and_pool, standardize
 from cauker.models.precision import compiled
-from cauker.models.tasks import make_tasks
 
 TESTS = Path(__file__).parent
 # Two blocks, because the last one computes only the class token. The paths' dropout masks differ.
@@ -96,11 +96,15 @@ def test_the_few_shot_objective(monkeypatch):
     series, labels = make_tasks(standardize(curves), tasks=6, size=16, length=32)
 
     one_by_one = zip(series.split(2), labels.split(2), strict=True)
-    monkeypatch.setattr("cauker.models.few_shot.make_tasks", lambda *_, **__: next(one_by_one))
+    monkeypatch.setattr(
+        "cauker.models.objectives.few_shot.make_tasks", lambda *_, **__: next(one_by_one)
+    )
     expected = loss_and_gradients(module, module.loss, curves)
 
     monkeypatch.setattr("cauker.device.REHEARSING", True)
-    monkeypatch.setattr("cauker.models.few_shot.make_tasks", lambda *_, **__: (series, labels))
+    monkeypatch.setattr(
+        "cauker.models.objectives.few_shot.make_tasks", lambda *_, **__: (series, labels)
+    )
     traced = compiled(module.loss, backend="aot_eager", fullgraph=True)
     for loss in (module.loss, traced):
         assert_same_step(loss_and_gradients(module, loss, curves), expected)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from cauker.analysis.checkpoints import find_sources, named_encoders
+from cauker.checks import flag, whole
 from cauker.device import choose_device
 from cauker.errors import InputError
 from cauker.files import write_json
-from cauker.generator.checks import flag, whole
 from cauker.training.build import build
 from cauker.training.folder import check_version
 

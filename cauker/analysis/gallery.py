@@ -21,9 +21,9 @@ from cauker.generator.roots import Roots
 
 COLUMNS = 6
 SERIES_ROWS = 4
-MOST_KINDS = 8
+MAX_KINDS = 8
 COVARIANCE_POINTS = 256
-MOST_CHANNELS = 6
+MAX_CHANNELS = 6
 
 
 @style()
@@ -55,7 +55,7 @@ def gallery(generator: SeriesGenerator, out: Path, *, seed: int = 0) -> None:
 
 
 def _kernels(block: SubFigure, roots: Roots, seed: int) -> None:
-    kinds = partition(roots.kernels, _kind)[:MOST_KINDS]
+    kinds = partition(roots.kernels, _kind)[:MAX_KINDS]
     panels = block.subplots(1, 2 * len(kinds), width_ratios=[1, 1.15] * len(kinds)).reshape(-1, 2)
     for (matrix, paths), kind in zip(panels, kinds, strict=True):
         # The one whose structure shows best at this size.
@@ -74,7 +74,7 @@ def _kernels(block: SubFigure, roots: Roots, seed: int) -> None:
 
 
 def _means(block: SubFigure, roots: Roots, seed: int) -> None:
-    means = roots.means[:MOST_KINDS]
+    means = roots.means[:MAX_KINDS]
     keys = keyed.group_keys(seed, 0, 3, torch.device("cpu"))
     for axes, mean in zip(block.subplots(1, len(means), squeeze=False)[0], means, strict=True):
         _lines(axes, mean.draw(keys, torch.linspace(0, 1, roots.length)).numpy(), COLOURS)
@@ -83,7 +83,7 @@ def _means(block: SubFigure, roots: Roots, seed: int) -> None:
 
 def _graphs(block: SubFigure, generator: GraphGenerator, seed: int) -> None:
     series, graphs = generator.channels(2, seed=seed)
-    shown = min(generator.group_size, MOST_CHANNELS)
+    shown = min(generator.group_size, MAX_CHANNELS)
     grid = block.add_gridspec(shown, 4, width_ratios=[1.35, 1] * 2)
     for index in range(2):
         _graph(block.add_subplot(grid[:, 2 * index]), graphs, index, shown)

@@ -22,7 +22,7 @@ from cauker.analysis.similarity import affinity, linear_cka
 from cauker.data.resample import resize
 from cauker.errors import InputError
 
-CPU_BATCH, CARD_BATCH = 32, 256
+CPU_BATCH, GPU_BATCH = 32, 256
 MATRICES_IN_A_ROW = 4
 
 
@@ -39,7 +39,7 @@ class LayerScores:
 def layer_scores(encoder: Any, series: Tensor) -> LayerScores:
     """Score an encoder in eval mode that has `activation_pairs`, on (n, length) series."""
     pairs, means = [], []
-    size = CPU_BATCH if encoder.device.type == "cpu" else CARD_BATCH
+    size = CPU_BATCH if encoder.device.type == "cpu" else GPU_BATCH
     for batch in resize(series, encoder.length).to(encoder.device).split(size):
         try:
             with torch.no_grad():

@@ -29,7 +29,7 @@ CHOICES = ("model", "data", "generator", "experiment")
 
 
 def aeon_data() -> str:
-    from cauker.data.labelled.published import shipped_folder
+    from cauker.data.labelled.download import shipped_folder
 
     return str(shipped_folder())
 

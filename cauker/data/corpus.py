@@ -156,7 +156,7 @@ class GeneratedCorpus(Corpus):
 
     @property
     def window_size(self) -> int:
-        if self.device.type == "cuda":  # only large calls fill a card
+        if self.device.type == "cuda":  # only large calls fill a GPU
             return super().window_size
         # Only siblings are related. A window just wide enough to part them starts sooner.
         return min(super().window_size, 4096 * max(4, self.group_size))

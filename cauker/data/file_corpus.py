@@ -23,7 +23,7 @@ from cauker.data.shards import RUN_ROWS, check_room, open_shard, reading
 from cauker.errors import InputError
 
 BLOCKS_PER_WINDOW = 256
-LEAST_PIECES_PER_WINDOW = 16
+MIN_PIECES_PER_WINDOW = 16
 AUTHORS_GROUP_SIZE = 4
 
 
@@ -59,7 +59,7 @@ class FileCorpus(StoredCorpus):
         self._unpacked: IO[bytes] | None = None
         piece_rows = max(shard.piece_rows for shard in self.shards)
         fits_a_window = self.edges[len(self.shards)] <= self.window_size
-        if piece_rows * LEAST_PIECES_PER_WINDOW > self.window_size and not fits_a_window:
+        if piece_rows * MIN_PIECES_PER_WINDOW > self.window_size and not fits_a_window:
             self._unpacked, piece_rows = self._unpack(), 1
         block_rows = max(piece_rows, self.window_size // BLOCKS_PER_WINDOW)
         self.block_size = max(1, block_rows // self.group_size) * self.group_size

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from cauker.device import takes_cpu_path
 
-MOST_FUSED_SHRINK = 64
+MAX_FUSED_SHRINK = 64
 """CUDA keeps the filter in shared memory, which holds about 180 in float32 and 90 in float64."""
 
 
@@ -20,7 +20,7 @@ def resize(series: Tensor, length: int, *, antialias: bool = False) -> Tensor:
         return series
     antialias = antialias and length < size
     # On CUDA, the gradient of `interpolate` is not deterministic.
-    needs_taps = series.requires_grad or (antialias and size > MOST_FUSED_SHRINK * length)
+    needs_taps = series.requires_grad or (antialias and size > MAX_FUSED_SHRINK * length)
     if needs_taps and not takes_cpu_path(series.device):
         return _by_taps(series, length, antialias)
     rows = series.reshape(1, -1, size)

@@ -12,13 +12,13 @@ from cauker.data.resample import resize
 from cauker.data.series import clean
 from cauker.errors import InputError
 
-LEAST_LENGTH = 8
+MIN_LENGTH = 8
 """An axis shorter than this is not taken for time."""
 CACHED_VALUES = 2**18
 """Steps over this many values stay in the CPU's cache."""
 LARGEST_VALUE = 1e18
 """Past this, the sum of a series' squares overflows float32. Fill values start at 1e20."""
-LEAST_LEVELS = 2**12
+MIN_LEVELS = 2**12
 """A series keeps its level while float32 has about this many values within its range."""
 
 
@@ -62,11 +62,11 @@ def as_float32(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not (size <= LARGEST_VALUE).all():
             check_sizes(series)
         has_gaps = ~np.isfinite(size)
-        rows = np.flatnonzero((size * 2.0**-24 > (high - low) / LEAST_LEVELS) & ~has_gaps)
+        rows = np.flatnonzero((size * 2.0**-24 > (high - low) / MIN_LEVELS) & ~has_gaps)
     if narrow is not series and len(rows):
         wide = series[rows].astype(np.float64)
         spread = np.ptp(wide, axis=1)
-        is_lost = (spread > 0) & (np.abs(wide - narrow[rows]).max(axis=1) > spread / LEAST_LEVELS)
+        is_lost = (spread > 0) & (np.abs(wide - narrow[rows]).max(axis=1) > spread / MIN_LEVELS)
         narrow[rows[is_lost]] = (wide - wide.mean(axis=1, keepdims=True))[is_lost]
     return narrow, has_gaps
 

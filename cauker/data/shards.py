@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from cauker.data.rows import LEAST_LENGTH, Rows, in_runs
+from cauker.data.rows import MIN_LENGTH, Rows, in_runs
 from cauker.errors import InputError
 
 FORMAT_VERSION = 1
@@ -84,11 +84,11 @@ class NpyShard(Shard):
     def __init__(self, path: Path) -> None:
         self.path = path
         array = np.lib.format.open_memmap(path, mode="r")
-        is_series = array.ndim in (2, 3) and array.shape[-1] >= LEAST_LENGTH
+        is_series = array.ndim in (2, 3) and array.shape[-1] >= MIN_LENGTH
         if not is_series or array.dtype.kind not in "fiu":
             raise InputError(
                 f"{path} holds {array.dtype} of shape {array.shape}; a corpus is numbers of shape "
-                f"(series, length) or (cases, channels, length), with length {LEAST_LENGTH} "
+                f"(series, length) or (cases, channels, length), with length {MIN_LENGTH} "
                 "or more"
             )
         self.count = math.prod(array.shape[:-1])

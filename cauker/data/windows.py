@@ -16,7 +16,7 @@ from cauker.data.corpus import MAX_LENGTH, StoredCorpus, checked_seed, whole_num
 from cauker.data.labelled.roles import Columns
 from cauker.data.order import keyed_rng, permute
 from cauker.data.paths import TABLE_SUFFIXES, Paths, find_files
-from cauker.data.rows import LEAST_LENGTH, Rows, without_gaps
+from cauker.data.rows import MIN_LENGTH, Rows, without_gaps
 from cauker.data.time_table import read_time_table
 from cauker.errors import InputError
 
@@ -27,7 +27,7 @@ LONGEST_GAP = 1 / 8
 def _stretches(series: np.ndarray, window: int) -> Iterator[np.ndarray]:
     known = np.flatnonzero(np.isfinite(series))
     for times in np.split(known, np.flatnonzero(np.diff(known) > 1 + window * LONGEST_GAP) + 1):
-        if len(times) >= min(window, LEAST_LENGTH):
+        if len(times) >= min(window, MIN_LENGTH):
             yield series[times[0] : times[-1] + 1]
 
 
@@ -75,9 +75,7 @@ class WindowCorpus(StoredCorpus):
             parts = [list(_stretches(series, self.window)) for series in table]
             found = [part for of_one in parts for part in of_one]
             if not found:
-                raise InputError(
-                    f"{file} holds no series of {LEAST_LENGTH} or more values ({told})"
-                )
+                raise InputError(f"{file} holds no series of {MIN_LENGTH} or more values ({told})")
             stretches += found
             if short := sum(not of_one for of_one in parts):
                 told += f"; {short:,} of {len(parts):,} series are too short and are left out"

@@ -25,10 +25,10 @@ from cauker.data.labelled import Archive, Entry, open_archive
 from cauker.data.series import longest
 from cauker.encoder import SeriesEncoder
 from cauker.errors import InputError
+from cauker.evaluation.parallel import Predictor, device_of, probing
 from cauker.evaluation.probe import PAPER_SEED, Probe, default_probe
 from cauker.evaluation.references import REFERENCES, RawSeries, minirocket
-from cauker.evaluation.results import Ledger, Row, Summary, continued, readings
-from cauker.evaluation.scoring import Predictor, device_of, probing
+from cauker.evaluation.results import ResultStore, Row, Summary, continued, readings
 
 LIBRARIES = ("torch", "numpy", "scikit-learn", "aeon")
 
@@ -123,7 +123,7 @@ def _run(
     checksums = {e.name: f"{e.train.checksum():08x}{e.test.checksum():08x}" for e in entries}
     identity = {"encoder": encoder, "probe": asdict(probe), "seed": int(seed)}
     identity["roles"] = archive.roles
-    ledger = Ledger(Path(out).expanduser(), identity, checksums)
+    ledger = ResultStore(Path(out).expanduser(), identity, checksums)
     pending = [entry for entry in entries if entry.name not in ledger.rows]
     if progress and ledger.rows:
         print(f"{len(ledger.rows)} of {len(entries)} datasets are already scored", file=sys.stderr)

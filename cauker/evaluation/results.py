@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from cauker.data.labelled import published
+from cauker.data.labelled import download
 from cauker.errors import InputError
 from cauker.evaluation.probe import RELEASED_SETTINGS, Probe
 from cauker.files import write_json, write_text
@@ -26,7 +26,7 @@ Summary = dict[str, Any]
 Row = dict[str, Any]
 
 
-class Ledger:
+class ResultStore:
     """The scores in `out` so far. `identity` holds what must not change between starts."""
 
     def __init__(self, out: Path, identity: dict[str, Any], checksums: dict[str, str]) -> None:
@@ -117,7 +117,7 @@ class Ledger:
 def continued(probe: Probe, out: Path) -> Probe:
     """An evaluation from before probes learnt units and lengths goes on as it began."""
     for name in ("progress.json", "summary.json"):
-        with suppress(OSError, ValueError, KeyError, TypeError):  # `Ledger` names such faults
+        with suppress(OSError, ValueError, KeyError, TypeError):  # `ResultStore` names such faults
             if "units" not in json.loads((out / name).read_bytes())["probe"]:
                 return replace(probe, **RELEASED_SETTINGS)
     return probe
@@ -125,10 +125,10 @@ def continued(probe: Probe, out: Path) -> Probe:
 
 def coverage(names: list[str]) -> str:
     """Which datasets a mean covers, such as "72 of the 128 UCR datasets"."""
-    ucr, uea = (len(set(names) & set(published.names(archive))) for archive in ("UCR", "UEA"))
+    ucr, uea = (len(set(names) & set(download.names(archive))) for archive in ("UCR", "UEA"))
     other = len(names) - ucr - uea
-    parts = [f"{ucr} of the {len(published.names('UCR'))} UCR datasets"]
-    parts += [f"{uea} of the {len(published.names('UEA'))} UEA datasets"] if uea else []
+    parts = [f"{ucr} of the {len(download.names('UCR'))} UCR datasets"]
+    parts += [f"{uea} of the {len(download.names('UEA'))} UEA datasets"] if uea else []
     parts += [f"{other} other dataset{'s' * (other > 1)}"] if other else []
     return ", ".join(parts)
 

@@ -14,7 +14,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from cauker.errors import InputError
-from cauker.evaluation.evidence import group_weights, judging_rows
+from cauker.evaluation.banded_ridge import group_weights, judging_rows
 
 PENALTIES = tuple(np.logspace(-4, 1, 11).tolist())
 SCALE_FLOOR = 0.1

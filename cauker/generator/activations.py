@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cauker.checks import Interval, entries, interval
 from cauker.device import takes_cpu_path
 from cauker.errors import InputError
-from cauker.generator.checks import Interval, entries, interval
 from cauker.generator.entry import Entry
 from cauker.generator.keyed import between
 

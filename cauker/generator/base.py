@@ -12,15 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cauker.checks import MAX_LENGTH, MAX_SEED, MAX_SERIES, MIN_LENGTH, flag, plain, whole
 from cauker.device import takes_cpu_path
 from cauker.errors import InputError
 from cauker.generator import keyed
-from cauker.generator.checks import MAX_LENGTH, MAX_SEED, MAX_SERIES, MIN_LENGTH, flag, plain, whole
 from cauker.generator.host import Host
 
 THREAD_CHUNK_VALUES = 2**23
 """Working float32 values per thread: enough to hide Python's overhead, few enough for the cache."""
-CARD_CHUNK_VALUES = 2**27
+GPU_CHUNK_VALUES = 2**27
 MAX_REDRAWS = 100
 
 # glibc unmaps freed memory until it has seen one large block freed. Faulting those pages in again
@@ -30,7 +30,7 @@ np.empty(31 * 2**20, np.uint8)
 
 def _chunk_values(device: torch.device) -> int:
     if not takes_cpu_path(device):
-        return CARD_CHUNK_VALUES
+        return GPU_CHUNK_VALUES
     return THREAD_CHUNK_VALUES * min(max(2, torch.get_num_threads()), 8)
 
 

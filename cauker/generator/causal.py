@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cauker.checks import MAX_SERIES, flag, number, whole
 from cauker.generator import keyed
 from cauker.generator.activations import DRAWS, activation_bank
 from cauker.generator.activations import RELEASED as RELEASED_ACTIVATIONS
 from cauker.generator.base import SeriesGenerator
-from cauker.generator.checks import MAX_SERIES, flag, number, whole
 from cauker.generator.graph import Graphs, Wiring, ordered_wiring
 from cauker.generator.host import Host
 from cauker.generator.means import RELEASED as RELEASED_MEANS

@@ -12,7 +12,7 @@ from torch import Tensor
 from cauker.generator.kernel_bank import Compositions, KernelBank, toeplitz_matrices
 
 CPU_CHUNK_VALUES = 2**18
-CARD_CHUNK_VALUES = 2**24
+GPU_CHUNK_VALUES = 2**24
 BLOCK = 64
 
 
@@ -38,7 +38,7 @@ def cholesky_times_noise(matrices: Tensor, noise: Tensor) -> Tensor:
 
 def _in_chunks(matrices: Callable[[Tensor], Tensor], noise: Tensor) -> Tensor:
     count, length = noise.shape
-    chunk = max(1, (CPU_CHUNK_VALUES if noise.is_cpu else CARD_CHUNK_VALUES) // length**2)
+    chunk = max(1, (CPU_CHUNK_VALUES if noise.is_cpu else GPU_CHUNK_VALUES) // length**2)
     paths = torch.empty_like(noise)
     for first in range(0, count, chunk):
         # Libraries pick their algorithm by batch size, so the last chunk is padded to the same.

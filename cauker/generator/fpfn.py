@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from cauker.checks import Interval, interval, number, whole
 from cauker.generator import keyed
 from cauker.generator.base import SeriesGenerator
-from cauker.generator.checks import Interval, interval, number, whole
 from cauker.generator.host import Host
 from cauker.generator.ragged import weighted_sums
 from cauker.generator.roots import Roots

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
+from cauker.checks import number
 from cauker.errors import InputError
-from cauker.generator.checks import number
 from cauker.generator.entry import Entry
 
 PERIODS = (24, 48, 96, 168, 336, 672, 7, 14, 30, 60, 365, 730, 4, 26, 52, 4, 6, 12, 4, 40, 10)

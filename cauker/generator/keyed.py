@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cauker.checks import Interval
 from cauker.device import takes_cpu_path, takes_triton
 from cauker.generator import keyed_cpu
-from cauker.generator.checks import Interval
 from cauker.generator.keyed_cpu import INCREMENT, MULTIPLIERS
 
 

@@ -7,9 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cauker.errors import InputError
-from cauker.generator import keyed
-from cauker.generator.checks import (
+from cauker.checks import (
     MAX_LENGTH,
     MAX_SEED,
     MAX_SERIES,
@@ -20,6 +18,8 @@ from cauker.generator.checks import (
     whole,
     whole_interval,
 )
+from cauker.errors import InputError
+from cauker.generator import keyed
 from cauker.generator.entry import Entry
 from cauker.generator.host import Host
 from cauker.generator.ragged import sort_by_label
@@ -86,7 +86,7 @@ class Spikes(Mean):
         heights = keyed.between(heights, self.height)
         heights *= torch.arange(most, device=grid.device) < count
         curves = grid.new_zeros(len(keys), len(grid))
-        for spike in range(most):  # one at a time, so that a card adds them in a fixed order
+        for spike in range(most):  # one at a time, so that a GPU adds them in a fixed order
             curves.scatter_add_(1, positions[:, spike, None], heights[:, spike, None])
         return curves
 

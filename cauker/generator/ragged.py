@@ -1,6 +1,6 @@
 """Batched work on rows that fall into groups of unequal size.
 
-Both functions give a row the same bits whatever else is in the batch, on a card too: there are no
+Both functions give a row the same bits whatever else is in the batch, on a GPU too: there are no
 atomic additions.
 """
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cauker.checks import entries, flag, number, plain, whole
 from cauker.errors import InputError
 from cauker.generator import dense, keyed, toeplitz
-from cauker.generator.checks import entries, flag, number, plain, whole
 from cauker.generator.gpytorch_kernel import GPyTorch
 from cauker.generator.host import Host
 from cauker.generator.jitter import jitters, with_enough_jitter

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cauker.checks import Interval, interval, number, whole, whole_interval
 from cauker.generator import keyed
 from cauker.generator.causal import MAX_NODES, VALUES_PER_SLOT, GraphGenerator
-from cauker.generator.checks import Interval, interval, number, whole, whole_interval
 from cauker.generator.graph import Graphs, grown_wiring, parent_counts
 from cauker.generator.host import Host
 from cauker.generator.propagate import propagate

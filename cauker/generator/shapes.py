@@ -22,7 +22,7 @@ WORKING_CURVES = 32
 FIXED_POINT = 2.0**48
 
 
-class _Parts:
+class CurveSampler:
     """Draws one (curves, length) part, or one (curves, 1) setting, per key at each call."""
 
     def __init__(self, keys: Tensor, length: int) -> None:
@@ -70,35 +70,35 @@ class _Parts:
         return _standard(irfft(real, imaginary, self.length))
 
 
-def _beats(parts: _Parts) -> Tensor:
+def _beats(parts: CurveSampler) -> Tensor:
     wander = parts.process(1, 5) * parts.scale(0.005, 0.2)
     beat = (parts.time * parts.scale(2, 43) + parts.uniform(0, 1) + wander).floor()
     return parts.respond((beat.diff(dim=1, prepend=beat[:, :1]) != 0).float())
 
 
-def _events(parts: _Parts) -> Tensor:
+def _events(parts: CurveSampler) -> Tensor:
     heights = 1 + parts.normal(parts.length) * parts.uniform(0, 1)
     return parts.respond(parts.impulses() * heights)
 
 
-def _mixed_events(parts: _Parts) -> Tensor:
+def _mixed_events(parts: CurveSampler) -> Tensor:
     trains = (parts.respond(parts.impulses() * parts.normal(parts.length)) for _ in range(3))
     first, second, third = (train * parts.uniform(0, 1) for train in trains)
     return first + second + third
 
 
-def _steps(parts: _Parts) -> Tensor:
+def _steps(parts: CurveSampler) -> Tensor:
     jumps = parts.impulses() * parts.normal(parts.length)
     # Whole numbers add exactly. A GPU's float sums depend on how many rows there are.
     return (jumps * FIXED_POINT).long().cumsum(1).float() / FIXED_POINT
 
 
-def _switches(parts: _Parts) -> Tensor:
+def _switches(parts: CurveSampler) -> Tensor:
     is_on = ((parts.process(1, 20) - parts.uniform(-0.5, 1.5)) * parts.scale(3, 100)).clamp(-30, 30)
     return (1 + parts.process(3, 100) * parts.scale(0.02, 0.5)) / (1 + (-is_on).exp())
 
 
-KINDS: dict[str, Callable[[_Parts], Tensor]] = {
+KINDS: dict[str, Callable[[CurveSampler], Tensor]] = {
     "rough": lambda parts: parts.process(1, 60),
     "smooth": lambda parts: parts.process(1, 10),
     "events": _events,
@@ -127,7 +127,7 @@ class Shapes(SeriesGenerator):
         order, _, edges = sort_by_label(chosen, len(self.kinds))
         for kind, rows in zip(self.kinds, order.tensor_split(host.ask(edges)()[1:-1]), strict=True):
             if len(rows):
-                curves[rows] = _standard(KINDS[kind](_Parts(for_curve[rows], self.length)))
+                curves[rows] = _standard(KINDS[kind](CurveSampler(for_curve[rows], self.length)))
         return curves[:, None]
 
     def _working_values(self) -> int:

@@ -18,26 +18,28 @@ from cauker.training.build import build
 from cauker.training.ddp import SameStreamDDP, SlurmStep
 from cauker.training.folder import RunFolder
 from cauker.training.marks import check_marks
-from cauker.training.plan import Plan
-from cauker.training.processes import Place
+from cauker.training.plan import StepLoader
+from cauker.training.processes import RankInfo
 from cauker.training.supervisor import Supervisor
 
-MOST_PRINTED_TABLES = 10
+MAX_PRINTED_TABLES = 10
 HELD_OUT_SERIES = 256
 HELD_OUT_SEED = 2**40
 """Above every seed that a run accepts, so no corpus holds these series."""
-LEAST_COMPILED_STEPS = 2000
-LEAST_COMPILED_SECONDS = 300
+MIN_COMPILED_STEPS = 2000
+MIN_COMPILED_SECONDS = 300
 """A run shorter than either would not win back the time that compiling takes."""
 
 
-def fit(config: Mapping[str, Any], folder: RunFolder, place: Place, logger: Logger | None) -> None:
+def fit(
+    config: Mapping[str, Any], folder: RunFolder, place: RankInfo, logger: Logger | None
+) -> None:
     device = choose_device(config["trainer"], place)
     if place.ranks > 1 and "OMP_NUM_THREADS" not in os.environ and not place.by_slurm:
         torch.set_num_threads(max(1, torch.get_num_threads() // config["trainer"]["devices"]))
     encoder = _encoder(config)
     corpus = build(config["data"]).to(device)
-    plan = Plan(corpus, config, rank=place.rank, ranks=place.ranks)
+    plan = StepLoader(corpus, config, rank=place.rank, ranks=place.ranks)
     module = build(
         config["objective"],
         encoder=encoder,
@@ -62,9 +64,9 @@ def fit(config: Mapping[str, Any], folder: RunFolder, place: Place, logger: Logg
         folder.update(parameters=parameters, corpus_size=corpus.size, corpus_marks=marks)
         if corpus.readings:
             folder.update(tables=dict(corpus.readings))
-        for table, reading in list(corpus.readings.items())[:MOST_PRINTED_TABLES]:
+        for table, reading in list(corpus.readings.items())[:MAX_PRINTED_TABLES]:
             print(f"{table}: {reading}", flush=True)
-        if len(corpus.readings) > MOST_PRINTED_TABLES:
+        if len(corpus.readings) > MAX_PRINTED_TABLES:
             print(f"run.json says how all {len(corpus.readings):,} tables were read", flush=True)
         for path in damaged:
             print(f"Passing over {path}, which is damaged", flush=True)
@@ -89,7 +91,7 @@ def fit(config: Mapping[str, Any], folder: RunFolder, place: Place, logger: Logg
         torch.distributed.destroy_process_group()
 
 
-def choose_device(settings: Mapping[str, Any], place: Place) -> torch.device:
+def choose_device(settings: Mapping[str, Any], place: RankInfo) -> torch.device:
     kind, found = settings["accelerator"], torch.cuda.device_count()
     if kind not in ("auto", "cpu", "cuda", "gpu"):
         raise InputError(f"trainer.accelerator must be auto, cpu or cuda, not {kind!r}")
@@ -112,7 +114,7 @@ def _encoder(config: Mapping[str, Any]) -> Any:
     return build(config["model"])
 
 
-def _compiles(setting: Any, device: torch.device, plan: Plan) -> bool:
+def _compiles(setting: Any, device: torch.device, plan: StepLoader) -> bool:
     lacks_triton = device.type == "cuda" and find_spec("triton") is None  # as on Windows
     if setting is True and lacks_triton:
         raise InputError("trainer.compile=true needs Triton on CUDA, and it is not installed")
@@ -123,16 +125,16 @@ def _compiles(setting: Any, device: torch.device, plan: Plan) -> bool:
     return (
         device.type == "cuda"
         and not lacks_triton
-        and (plan.steps or LEAST_COMPILED_STEPS) >= LEAST_COMPILED_STEPS
-        and (plan.seconds or LEAST_COMPILED_SECONDS) >= LEAST_COMPILED_SECONDS
+        and (plan.steps or MIN_COMPILED_STEPS) >= MIN_COMPILED_STEPS
+        and (plan.seconds or MIN_COMPILED_SECONDS) >= MIN_COMPILED_SECONDS
     )
 
 
 def _trainer(
     settings: Mapping[str, Any],
-    place: Place,
+    place: RankInfo,
     device: torch.device,
-    plan: Plan,
+    plan: StepLoader,
     supervisor: Supervisor,
 ) -> Trainer:
     strategy: Any = "auto"

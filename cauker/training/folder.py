@@ -30,6 +30,10 @@ BOOKKEEPING = (
 SCORING = ("score.data", "probe")
 IMPLIED = {"probe.units": "given", "probe.new_lengths": "keep"}
 """What a config means if it is older than these settings. Any other that it lacks means null."""
+MOVED = {
+    f"cauker.models.{name}": f"cauker.models.objectives.{name}"
+    for name in ("contrastive.Contrastive", "masked.Masked", "few_shot.FewShot")
+}
 RESULTS = ("metrics.csv", "checkpoints", "snapshots", "model", "scores")
 LONGEST_NAME = 150
 LOCK_WAIT_SECONDS = 3
@@ -100,6 +104,8 @@ class RunFolder:
             before = IMPLIED | flatten(yaml.safe_load(self.config.read_bytes()))
         except (OSError, AttributeError, yaml.YAMLError) as error:
             raise InputError(f"{self.config} cannot be read: {error}") from error
+        target = before.get("objective._target_")
+        before["objective._target_"] = MOVED.get(str(target), target)
         now = IMPLIED | flatten(config)
         is_scored = any(self.scores.glob("*/*"))
         free = BOOKKEEPING if is_scored else BOOKKEEPING + SCORING

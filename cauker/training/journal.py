@@ -28,7 +28,7 @@ LOG_FILE_SECONDS = 30
 """How often the bar is drawn when nobody watches a terminal."""
 
 
-class Journal:
+class MetricsWriter:
     def __init__(
         self,
         path: Path,

@@ -38,7 +38,7 @@ def optional_count(name: str, value: Any) -> int | None:
     return None if value is None else whole_number(name, value)
 
 
-class Plan:
+class StepLoader:
     """Iterating gives this rank's parts of each step, from `first_step` on."""
 
     def __init__(self, corpus: Corpus, config: Mapping[str, Any], *, rank: int, ranks: int) -> None:

@@ -21,11 +21,11 @@ from typing import Any
 from cauker.errors import InputError
 from cauker.training.signals import HeldSignals
 
-PRELOAD = ["cauker.training.scoring", "cauker.generator", "numba", "torch._dynamo"]
+PRELOAD = ["cauker.training.zero_shot", "cauker.generator", "numba", "torch._dynamo"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Place:
+class RankInfo:
     """One process among those of a run."""
 
     rank: int = 0
@@ -36,18 +36,20 @@ class Place:
     """The different numbers of ranks that Slurm has put on its nodes."""
 
 
-def current_place() -> Place:
+def current_rank() -> RankInfo:
     env = os.environ
     if "LOCAL_RANK" in env and "RANK" in env:
         rank, local, ranks = (int(env[name]) for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE"))
-        return Place(rank=rank, local_rank=local, ranks=ranks)
+        return RankInfo(rank=rank, local_rank=local, ranks=ranks)
     # SLURM_NTASKS is also set in a batch script that never calls srun.
     if (ranks := int(env.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
         rank, local = int(env["SLURM_PROCID"]), int(env["SLURM_LOCALID"])
         layout = env.get("SLURM_STEP_TASKS_PER_NODE", "")  # such as 2(x3),1
         counts = frozenset(int(part.partition("(")[0]) for part in layout.split(",") if part)
-        return Place(rank=rank, local_rank=local, ranks=ranks, by_slurm=True, tasks_per_node=counts)
-    return Place()
+        return RankInfo(
+            rank=rank, local_rank=local, ranks=ranks, by_slurm=True, tasks_per_node=counts
+        )
+    return RankInfo()
 
 
 def can_start_ranks() -> bool:

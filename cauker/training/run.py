@@ -13,7 +13,7 @@ from cauker.training import inputs
 from cauker.training.build import build
 from cauker.training.folder import RunFolder
 from cauker.training.marks import check_marks
-from cauker.training.processes import can_start_ranks, current_place, run_ranks
+from cauker.training.processes import can_start_ranks, current_rank, run_ranks
 
 MAX_SEED = 2**32 - 1
 MAX_DEVICES = 64
@@ -36,7 +36,7 @@ def run(
     ):
         if type(value) is not int or not least <= value <= most:
             raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
-    folder, place = RunFolder(out), current_place()
+    folder, place = RunFolder(out), current_rank()
     if devices * nodes > 1 and not can_start_ranks():
         raise InputError(
             "several devices are not supported on Windows: use WSL, or trainer.devices=1 and "
@@ -107,7 +107,7 @@ def _check_inputs(
 def _run_rank(config: Mapping[str, Any], folder: RunFolder, origin: Mapping[str, Any]) -> None:
     from cauker.training.fit import fit
 
-    place = current_place()
+    place = current_rank()
     if place.rank > 0:
         if not folder.model.exists():
             fit(config, folder, place, None)
@@ -115,9 +115,9 @@ def _run_rank(config: Mapping[str, Any], folder: RunFolder, origin: Mapping[str,
     with folder.claim(config, origin), _logging(config, folder) as logger:
         archive = None
         if config["score"]["enabled"]:
-            from cauker.training import scoring
+            from cauker.training import zero_shot
 
-            archive = scoring.prepare(config)
+            archive = zero_shot.prepare(config)
         if folder.model.exists():
             print(f"Resuming {folder.path}: its training is done", flush=True)
         else:
@@ -125,7 +125,7 @@ def _run_rank(config: Mapping[str, Any], folder: RunFolder, origin: Mapping[str,
         if archive is not None:
             folder.update(status="trained")
             with inputs.recording(folder.scores, inputs.sources(config["score"]["data"])):
-                scoring.score(config, folder, archive, logger)
+                zero_shot.score(config, folder, archive, logger)
     print(f"The model is in {folder.model}", flush=True)
 
 

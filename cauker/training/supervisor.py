@@ -22,8 +22,8 @@ from cauker.errors import InputError
 from cauker.files import atomic_path, write_json
 from cauker.training import checkpoints
 from cauker.training.folder import RunFolder, by_step, remove
-from cauker.training.journal import Journal
-from cauker.training.plan import Plan, optional_count
+from cauker.training.journal import MetricsWriter
+from cauker.training.plan import StepLoader, optional_count
 from cauker.training.signals import HeldSignals
 
 TRAINING_RECORD = "training.json"
@@ -50,7 +50,7 @@ class Supervisor(Callback):
         config: Mapping[str, Any],
         *,
         folder: RunFolder,
-        plan: Plan,
+        plan: StepLoader,
         held_out: Tensor | None,
         logger: Logger | None,
     ) -> None:
@@ -66,7 +66,7 @@ class Supervisor(Callback):
         self.signals = HeldSignals()
         self.totals = Totals()
         self.best: dict[str, Any] | None = None
-        self.journal: Journal | None = None
+        self.journal: MetricsWriter | None = None
         self.on_device: list[Tensor] = []
         self.unlogged: list[float] = []
 
@@ -79,7 +79,7 @@ class Supervisor(Callback):
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self.signals.hold()  # only now, to displace the handler that Lightning has just set
         if trainer.is_global_zero:
-            self.journal = Journal(
+            self.journal = MetricsWriter(
                 self.folder.metrics,
                 extra_columns=module.held_out_names,
                 first_step=trainer.global_step,

@@ -1,6 +1,6 @@
 # @package _global_
 objective:
-  _target_: cauker.models.few_shot.FewShot
+  _target_: cauker.models.objectives.few_shot.FewShot
   task_size: 32      # series per task; an expert gets batch_size / task_size tasks
   task_length: 128
   penalty: 1.0       # ridge's, relative to the features' total variance

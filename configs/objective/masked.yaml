@@ -1,6 +1,6 @@
 # @package _global_
 objective:
-  _target_: cauker.models.masked.Masked
+  _target_: cauker.models.objectives.masked.Masked
   mask_ratio: 0.3
 
 optimizer:

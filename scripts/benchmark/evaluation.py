@@ -19,7 +19,7 @@ import torch
 from sklearn.ensemble import RandomForestClassifier
 
 from cauker.data.labelled import Dataset, open_archive, read_labelled
-from cauker.data.labelled.published import shipped_folder
+from cauker.data.labelled.download import shipped_folder
 from cauker.data.series import longest, pad, resized
 from scripts.benchmark.rows import Row, seconds
 

@@ -106,7 +106,7 @@ def counting() -> Iterator[Counts]:
 def generator_counts(size: int | None = None, seed: int = 0) -> tuple[int, Counts]:
     """Of one call of `CauKer()`, by default for as many series as make one chunk on a GPU."""
     generator = CauKer()
-    size = size or base.CARD_CHUNK_VALUES // generator._working_values() * generator.group_size
+    size = size or base.GPU_CHUNK_VALUES // generator._working_values() * generator.group_size
     with counting() as counts:
         generator(size, seed=seed)
     return size, counts

@@ -20,7 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from cauker import CauKer
 from cauker.data.corpus import GeneratedCorpus
-from cauker.models import Encoder, Mantis, load, published
+from cauker.models import Encoder, Mantis, load, upstream
 from cauker.models.precision import fast_dtype
 from scripts.benchmark.rows import Row, matmul_limit, seconds
 
@@ -175,7 +175,7 @@ def _their_mantis(encoder: Encoder, device: torch.device, **settings: bool) -> t
     from mantis.architecture import MantisV1, MantisV2
 
     network = MantisV1 if encoder.architecture == "mantis" else MantisV2
-    return network(**published.config(encoder), **settings, device=str(device))
+    return network(**upstream.config(encoder), **settings, device=str(device))
 
 
 def _mantis_step(encoder: Encoder, series: Tensor, reduced: bool) -> Callable[[], None]:
@@ -194,7 +194,7 @@ def _moment_step(encoder: Encoder, series: Tensor, reduced: bool) -> Callable[[]
     settings = dict(
         freeze_embedder=False, freeze_encoder=False, enable_gradient_checkpointing=False
     )
-    network = MOMENTPipeline(published.config(encoder), model_kwargs=settings | {"mask_ratio": 0.3})
+    network = MOMENTPipeline(upstream.config(encoder), model_kwargs=settings | {"mask_ratio": 0.3})
     network.to(series.device)
     observed = torch.ones_like(series[:, 0])
 

@@ -117,7 +117,7 @@ def test_blocks_of_different_widths_are_compared():
 
 
 @pytest.mark.cuda
-def test_layer_scores_agree_on_a_card():
+def test_layer_scores_agree_on_a_gpu():
     encoder, series = tiny(), CauKer()(100, seed=0)
     expected = layer_scores(encoder, series).affinity
     assert layer_scores(encoder.cuda(), series.cuda()).affinity == pytest.approx(expected, abs=0.01)

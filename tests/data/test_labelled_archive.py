@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cauker.data.labelled import open_archive, published
+from cauker.data.labelled import download, open_archive
 from cauker.errors import InputError
 
 ROWS = "1,0.5,0.25,2.5\n2,1.5,0.75,3.5\n1,2.5,0.5,0.25\n"
@@ -20,8 +20,8 @@ def fill(folder, *names, content=ROWS):
 
 
 def test_the_default_is_the_six_ucr_datasets_of_aeon():
-    assert open_archive().names == sorted(published.SHIPPED)
-    assert set(published.SHIPPED) < set(published.names("UCR"))
+    assert open_archive().names == sorted(download.SHIPPED)
+    assert set(download.SHIPPED) < set(download.names("UCR"))
 
 
 def test_a_folder_and_its_zip_hold_the_same_datasets(tmp_path):
@@ -103,7 +103,7 @@ def zenodo(tmp_path, monkeypatch):
             Path(target).write_bytes(b"PK half a zip")
             raise urllib.error.URLError("connection lost")
         with zipfile.ZipFile(target, "w") as archive:
-            for name in [*published.names("UCR"), "Extra"]:
+            for name in [*download.names("UCR"), "Extra"]:
                 for split in ("TRAIN", "TEST"):
                     archive.writestr(f"UCR/{name}/{name}_{split}.tsv", ROWS)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cauker.data.labelled import open_archive, read_labelled, read_table
-from cauker.data.labelled.published import shipped_folder
+from cauker.data.labelled.download import shipped_folder
 from cauker.data.series import clean, pad
 from cauker.errors import InputError
 

@@ -10,7 +10,7 @@ from hydra.utils import instantiate
 
 from cauker.data.archive_corpus import ArchiveCorpus
 from cauker.data.file_corpus import FileCorpus
-from cauker.data.labelled import published
+from cauker.data.labelled import download
 from cauker.data.stream import SeriesStream
 from cauker.data.time_table import read_time_table
 from cauker.data.windows import WindowCorpus
@@ -31,7 +31,7 @@ def uea(tmp_path_factory):
     root = tmp_path_factory.mktemp("uea")
     for name in ["BasicMotions", "JapaneseVowels"]:
         for split in ["TRAIN", "TEST"]:
-            shutil.copy(published.shipped_folder() / name / f"{name}_{split}.ts", root)
+            shutil.copy(download.shipped_folder() / name / f"{name}_{split}.ts", root)
     return root
 
 

@@ -7,7 +7,7 @@ from scipy.stats import multivariate_normal
 from sklearn.linear_model import RidgeClassifier
 
 from cauker.errors import InputError
-from cauker.evaluation import Probe, evidence
+from cauker.evaluation import Probe
 from cauker.evaluation.ridge import Ridge
 from cauker.models import Pyramid
 
@@ -25,8 +25,8 @@ def one_useful_group(rows, *, classes=3, channels=1, seed=0):
 
 
 def test_at_the_right_noise_weights_converge_to_the_greatest_likelihood(monkeypatch):
-    monkeypatch.setattr(evidence, "STEPS", 300)
-    monkeypatch.setattr(evidence, "PULL", 1e-9)
+    monkeypatch.setattr(banded_ridge, "STEPS", 300)
+    monkeypatch.setattr(banded_ridge, "PULL", 1e-9)
     random = np.random.default_rng(0)
     codes = np.arange(60) % 3
     parts = [
@@ -45,9 +45,11 @@ def test_at_the_right_noise_weights_converge_to_the_greatest_likelihood(monkeypa
 
     bounds = [(0.01, 1.99), (-5, 5), (-12, 3)]
     best, log_noise, _ = minimize(lambda x: loss(*x), [1, 0, -4], bounds=bounds).x
-    monkeypatch.setattr(evidence, "NOISE", np.exp(log_noise))
+    monkeypatch.setattr(banded_ridge, "NOISE", np.exp(log_noise))
     assert 0.05 < best < 0.9
-    np.testing.assert_allclose(evidence.group_weights(grams, codes), [best, 2 - best], atol=0.01)
+    np.testing.assert_allclose(
+        banded_ridge.group_weights(grams, codes), [best, 2 - best], atol=0.01
+    )
 
 
 @pytest.mark.parametrize("channels", [1, 2])
@@ -70,10 +72,10 @@ def test_it_is_one_linear_model_on_rescaled_features():
 
 
 def test_many_rows_are_judged_on_a_sample_that_has_two_classes(monkeypatch):
-    monkeypatch.setattr(evidence, "MOST_ROWS", 40)
+    monkeypatch.setattr(banded_ridge, "MAX_ROWS", 40)
     codes = np.zeros(1000, int)
     codes[123] = 1
-    rows = evidence.judging_rows(codes)
+    rows = banded_ridge.judging_rows(codes)
     assert len(set(rows)) == 40
     assert 123 in rows
     train, labels, _, _ = one_useful_group(300)

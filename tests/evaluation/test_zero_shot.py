@@ -16,7 +16,7 @@ from sklearn.ensemble import RandomForestClassifier
 from cauker.cli.evaluate import run
 from cauker.data.labelled import open_archive
 from cauker.data.labelled.archive import ADJUSTED_FOLDER
-from cauker.data.labelled.published import shipped_folder
+from cauker.data.labelled.download import shipped_folder
 from cauker.errors import InputError
 from cauker.evaluation import benchmark, evaluate, evaluate_reference
 from cauker.evaluation.references import RawSeries
@@ -283,7 +283,7 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.cuda
-def test_a_card_scores_as_the_cpu_does(tmp_path):
+def test_a_gpu_scores_as_the_cpu_does(tmp_path):
     settings = {"archive": open_archive(datasets=["GunPoint", "BasicMotions"]), "jobs": 2}
     settings["probe"] = {"classifier": "ridge", "readout": {"precision": "float32"}}
     cpu, card = (

@@ -178,7 +178,7 @@ def test_threads_change_nothing_and_a_second_start_compiles_nothing():
 
 
 @pytest.mark.cuda
-def test_a_card_keeps_the_promises_and_draws_the_same_law(preset, preset_name):
+def test_a_gpu_keeps_the_promises_and_draws_the_same_law(preset, preset_name):
     generator = preset(preset_name)
     on_cpu = generator(8000, seed=0)
     series = generator.to("cuda")(8000, seed=0)
@@ -190,7 +190,7 @@ def test_a_card_keeps_the_promises_and_draws_the_same_law(preset, preset_name):
 
 
 @pytest.mark.cuda
-def test_the_longest_length_and_the_dense_path_on_a_card():
+def test_the_longest_length_and_the_dense_path_on_a_gpu():
     import gpytorch
 
     assert CauKer(16_384).to("cuda")(16, seed=0).isfinite().all()

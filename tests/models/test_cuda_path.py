@@ -13,14 +13,14 @@ from torch.utils.data import DataLoader
 
 from cauker.generator import Shapes
 from cauker.models import Mantis, MantisV2, Moment, Pyramid, load
-from cauker.models.contrastive import Contrastive
-from cauker.models.few_shot import FewShot
 from cauker.models.fine_tuning import fine_tune
-from cauker.models.masked import Masked
+from cauker.models.objectives.contrastive import Contrastive
+from cauker.models.objectives.few_shot import FewShot
+from cauker.models.objectives.masked import Masked
+from cauker.models.objectives.tasks import _running_sum
 from cauker.models.operations import median
 from cauker.models.optimization import Optimization
 from cauker.models.pretraining import Pretraining
-from cauker.models.tasks import _running_sum
 
 SIZES = dict(length=64, width=32, depth=2, heads=1, head_size=16, mlp=32)
 NETWORKS = {

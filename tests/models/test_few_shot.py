@@ -7,9 +7,9 @@ from cauker.errors import InputError
 from cauker.evaluation.ridge import SCALE_FLOOR
 from cauker.generator import Shapes
 from cauker.models import Pyramid
-from cauker.models.few_shot import FewShot, left_out_scores
+from cauker.models.objectives.few_shot import FewShot, left_out_scores
+from cauker.models.objectives.tasks import TaskSampler, make_tasks
 from cauker.models.operations import standardize
-from cauker.models.tasks import _Maker, make_tasks
 
 
 def walks(*shape, seed=0):
@@ -59,7 +59,7 @@ def test_tasks_are_learnable_but_not_trivial():
 
 
 def test_processes_differ_in_their_spectra_and_not_in_their_values():
-    maker = _Maker(curves(), tasks=96, size=32, length=256)
+    maker = TaskSampler(curves(), tasks=96, size=32, length=256)
     series, labels = maker.process(), maker.labels
     spectra = torch.fft.rfft(shapes(series)).abs()[..., 1:].unflatten(2, (-1, 4)).mean(3).log()
     by_values = nearest_neighbour_accuracy(shapes(series), labels)
@@ -67,7 +67,7 @@ def test_processes_differ_in_their_spectra_and_not_in_their_values():
 
 
 def test_level_and_scale_can_carry_the_class():
-    maker = _Maker(curves(), tasks=96, size=32, length=128)
+    maker = TaskSampler(curves(), tasks=96, size=32, length=128)
     series, labels = maker.in_units(torch.randn(96, 32, 128)), maker.labels
     summary = torch.stack([series.mean(2), series.std(2)], dim=2)
     shuffled = labels[:, torch.randperm(32)]

@@ -9,10 +9,10 @@ from torch.utils.data import DataLoader
 
 from cauker.data.resample import resize
 from cauker.models import Mantis, Moment
-from cauker.models.augment import random_crop, random_visible, resized_windows
-from cauker.models.contrastive import Contrastive
-from cauker.models.masked import Masked, standardize
 from cauker.models.muon import Muon
+from cauker.models.objectives.augment import random_crop, random_visible, resized_windows
+from cauker.models.objectives.contrastive import Contrastive
+from cauker.models.objectives.masked import Masked, standardize
 from cauker.models.optimization import Optimization
 
 SIZES = dict(length=64, width=32, depth=1, heads=1, head_size=16, mlp=32, dropout=0.0)

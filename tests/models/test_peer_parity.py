@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from cauker.models import Mantis, MantisV2, Moment, load, published
+from cauker.models import Mantis, MantisV2, Moment, load, upstream
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -57,8 +57,8 @@ def assert_same_outputs_and_gradients(ours, our_output, theirs, their_output):
     direction = torch.randn(our_output.shape, generator=torch.Generator().manual_seed(2))
     (our_output * direction).sum().backward()
     (their_output * direction).sum().backward()
-    gradients = published.to_theirs(ours, {name: p.grad for name, p in ours.named_parameters()})
-    expected = published.current_names({name: p.grad for name, p in theirs.named_parameters()})
+    gradients = upstream.to_theirs(ours, {name: p.grad for name, p in ours.named_parameters()})
+    expected = upstream.current_names({name: p.grad for name, p in theirs.named_parameters()})
     assert gradients.keys() == expected.keys()
     for name, gradient in gradients.items():
         error = (gradient - expected[name]).abs().max()
@@ -142,7 +142,7 @@ def test_fresh_weights_have_the_published_distribution(name, monkeypatch):
         theirs = their_mantis(name, transf_depth=1)
         ours = {"MantisV1": Mantis, "MantisV2": MantisV2}[name](depth=1)
     expected = theirs.state_dict()
-    for key, tensor in published.to_theirs(ours, ours.state_dict()).items():
+    for key, tensor in upstream.to_theirs(ours, ours.state_dict()).items():
         tolerance = 6 * tensor.numel() ** -0.5 * expected[key].std()
         assert abs(tensor.mean() - expected[key].mean()) <= tolerance, key
         assert abs(tensor.std() - expected[key].std()) <= tolerance, key

@@ -179,7 +179,7 @@ def test_senseless_pyramids_are_refused(settings, named):
 
 
 def test_many_channels_are_refused_side_by_side_and_can_be_averaged(monkeypatch):
-    monkeypatch.setattr("cauker.models.readout.MOST_FEATURES", 10_000)
+    monkeypatch.setattr("cauker.models.readout.MAX_FEATURES", 10_000)
     encoder, series = Pyramid.seeded(0, **SMALL), walks(3, 45, 64)
     with pytest.raises(InputError, match="45 channels"):
         encoder.embed(series)

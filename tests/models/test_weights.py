@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 
 from cauker.errors import InputError
-from cauker.models import Mantis, MantisV2, Moment, load, published, weights
+from cauker.models import Mantis, MantisV2, Moment, load, upstream, weights
 
 SIZES = dict(width=32, depth=2, heads=2, head_size=16, mlp=48)
 
@@ -75,7 +75,7 @@ def test_saving_never_overwrites(folder):
 @pytest.mark.parametrize("prefix", ["vit_unit", "transf_unit"])
 def test_bare_files_of_the_authors_trainers_load(prefix, tmp_path):
     encoder = Mantis.seeded(1, depth=1, heads=2)
-    theirs = {k.replace("vit_unit", prefix): v for k, v in published.exported(encoder).items()}
+    theirs = {k.replace("vit_unit", prefix): v for k, v in upstream.exported(encoder).items()}
     torch.save({"net_param": {f"module.{k}": v for k, v in theirs.items()}}, tmp_path / "a.pth")
     assert_same(load(tmp_path / "a.pth"), encoder)
     utica = {name: each for name, each in theirs.items() if not name.startswith("prj.")}

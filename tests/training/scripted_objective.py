@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from cauker.models.contrastive import Contrastive
+from cauker.models.objectives.contrastive import Contrastive
 
 
 class Scripted(Contrastive):

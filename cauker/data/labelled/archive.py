@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from cauker.data.labelled import published
 from cauker.data.labelled.dataset import READERS, Dataset, read_dataset
 from cauker.data.labelled.records import Roles
 from cauker.data.labelled.roles import Column, Columns
@@ -82,11 +81,11 @@ def open_archive(
     if root is not None:
         path = Path(str(root)).expanduser()
     elif download is not None:
-        path = published.downloaded(download)
-        wanted = published.names(download) if wanted is None else wanted
+        path = downloaded(download)
+        wanted = names(download) if wanted is None else wanted
     else:
-        path = published.shipped_folder()
-        wanted = published.SHIPPED if wanted is None else wanted
+        path = shipped_folder()
+        wanted = SHIPPED if wanted is None else wanted
 
     found = _find(path)
     adjusted = {name: found.pop((f, name)) for f, name in list(found) if ADJUSTED_FOLDER in f.parts}

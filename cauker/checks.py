@@ -25,12 +25,26 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
     return int(value)
 
 
-def number(name: str, value: Any, *, above: float = -math.inf, least: float = -math.inf) -> float:
-    if not (_is_number(value) and value > above and value >= least):
-        bound = f" above {above:g}" if above > -math.inf else ""
-        bound += f" of at least {least:g}" if least > -math.inf else ""
-        raise InputError(f"{name} must be a finite number{bound}, not {value!r}")
+def number(
+    name: str,
+    value: Any,
+    *,
+    above: float = -math.inf,
+    least: float = -math.inf,
+    below: float = math.inf,
+    most: float = math.inf,
+) -> float:
+    if not (_is_number(value) and above < value < below and least <= value <= most):
+        bounds = {"above": above, "of at least": least, "below": below, "of at most": most}
+        told = " and".join(f" {words} {end:g}" for words, end in bounds.items() if _is_number(end))
+        raise InputError(f"{name} must be a finite number{told}, not {value!r}")
     return float(value)
+
+
+def choice(name: str, value: Any, choices: Iterable[Any]) -> Any:
+    if value not in (choices := list(choices)):
+        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
+    return value
 
 
 def flag(name: str, value: Any) -> bool:

@@ -19,11 +19,11 @@ from torch import Tensor, nn
 from cauker.device import takes_cpu_path
 from cauker.errors import InputError
 from cauker.evaluation.ridge import SCALE_FLOOR
+from cauker.models.objectives.tasks import MAX_CLASSES, make_tasks
 from cauker.models.operations import standardize
 from cauker.models.optimization import check_number
 from cauker.models.pretraining import Pretraining
 from cauker.models.pyramid import Pyramid, pooled_stages
-from cauker.models.tasks import MOST_CLASSES, make_tasks
 
 
 def left_out_scores(feature_sets: Sequence[Tensor], targets: Tensor, *, penalty: float) -> Tensor:
@@ -67,7 +67,7 @@ class FewShot(Pretraining):
             raise InputError(
                 f"the few-shot objective needs model=pyramid, not {self.encoder.architecture}"
             )
-        check_number("objective.task_size", task_size, 2 * MOST_CLASSES, 4096)
+        check_number("objective.task_size", task_size, 2 * MAX_CLASSES, 4096)
         check_number("objective.task_length", task_length, self.encoder.shortest, 4096)
         check_number("objective.penalty", penalty, 1e-4)
         check_number("objective.stage_weight", stage_weight, 0)
@@ -107,7 +107,7 @@ class FewShot(Pretraining):
 
     def _errors(self, feature_sets: list[Tensor], labels: Tensor, sharpness: Tensor) -> Tensor:
         """The (sets, experts) cross-entropies, for (experts, tasks, size) labels."""
-        is_class = (labels[..., None] == torch.arange(MOST_CLASSES, device=self.device)).float()
+        is_class = (labels[..., None] == torch.arange(MAX_CLASSES, device=self.device)).float()
         shares = is_class.mean(2, keepdim=True)
         scores = left_out_scores(feature_sets, is_class - shares, penalty=self.penalty)
         logits = (sharpness[..., None, None, None] * scores).masked_fill(shares == 0, -torch.inf)

@@ -12,12 +12,12 @@ STEPS = 8
 NOISE = 0.2
 """The labels' noise, relative to the features' total variance. Accuracy barely depends on it."""
 PULL = 0.05
-MOST_ROWS = 600
+MAX_ROWS = 600
 
 
 def judging_rows(codes: np.ndarray) -> np.ndarray:
-    """Up to `MOST_ROWS` rows, spread over the classes. They bound the weights' time and memory."""
-    places = np.linspace(0, len(codes) - 1, min(len(codes), MOST_ROWS))
+    """Up to `MAX_ROWS` rows, spread over the classes. They bound the weights' time and memory."""
+    places = np.linspace(0, len(codes) - 1, min(len(codes), MAX_ROWS))
     return np.argsort(codes, kind="stable")[places.round().astype(int)]
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from cauker.data.resample import resize
 from cauker.errors import InputError
-from cauker.models.augment import random_visible
+from cauker.models.objectives.augment import random_visible
 from cauker.models.operations import standardize
 from cauker.models.optimization import check_number
 from cauker.models.pretraining import Pretraining

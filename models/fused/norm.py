@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from cauker.models.kernels.launch import dropout_key, kernel, launch, per_thread
-from cauker.models.kernels.vectors import LANES, drop, load, splat, store, total
+from cauker.models.fused.launch import dropout_key, kernel, launch, per_thread
+from cauker.models.fused.vectors import LANES, drop, load, splat, store, total
 
 # Stands for an absent (batch, tokens, width) tensor without compiling another variant.
 ABSENT = torch.empty(0, 0, 0, dtype=torch.float32, device="cpu")

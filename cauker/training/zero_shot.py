@@ -19,7 +19,7 @@ from cauker.training.build import build
 from cauker.training.fit import choose_device
 from cauker.training.folder import RunFolder, by_step
 from cauker.training.plan import optional_count
-from cauker.training.processes import Place
+from cauker.training.processes import RankInfo
 from cauker.training.start import describe_start
 from cauker.training.supervisor import TRAINING_RECORD
 
@@ -43,7 +43,7 @@ def _start_is_unchanged(config: Mapping[str, Any], folder: RunFolder) -> bool:
 def score(
     config: Mapping[str, Any], folder: RunFolder, archive: Any, logger: Logger | None
 ) -> None:
-    device = choose_device(config["trainer"], Place())
+    device = choose_device(config["trainer"], RankInfo())
     snapshots = {path.name: path for path in by_step(folder.snapshots).values()}
     controls: dict[str, Any] = {"untrained": folder.model}
     if config["weights"] is not None and _start_is_unchanged(config, folder):

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cauker.errors import InputError
-from cauker.models.augment import random_crop
+from cauker.models.objectives.augment import random_crop
 from cauker.models.optimization import check_choice, check_number
 from cauker.models.pretraining import Pretraining
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.fft import irfft, rfft
 from torch.nn.functional import layer_norm
 
-MOST_CLASSES = 8
+MAX_CLASSES = 8
 MODES = 3
 SHORTEST_SPAN = 0.25
 """A curve is shown whole, or zoomed in on as little as this share of it."""
@@ -23,15 +23,15 @@ SHORTEST_SPAN = 0.25
 
 def make_tasks(curves: Tensor, *, tasks: int, size: int, length: int) -> tuple[Tensor, Tensor]:
     """(tasks, size, length) series and their (tasks, size) labels, from standardised curves."""
-    maker = _Maker(curves, tasks=tasks, size=size, length=length)
+    maker = TaskSampler(curves, tasks=tasks, size=size, length=length)
     return maker.in_units(maker.measured(maker.signal())), maker.labels
 
 
-class _Maker:
+class TaskSampler:
     def __init__(self, curves: Tensor, *, tasks: int, size: int, length: int) -> None:
         self.curves, self.tasks, self.size, self.device = curves, tasks, size, curves.device
         self.length, self.time = length, torch.linspace(0, 1, length, device=self.device)
-        classes = (2 << torch.randint(4, (tasks, 1), device=self.device)).clamp(max=MOST_CLASSES)
+        classes = (2 << torch.randint(4, (tasks, 1), device=self.device)).clamp(max=MAX_CLASSES)
         self.labels = torch.arange(size, device=self.device) % classes
 
     def signal(self) -> Tensor:
@@ -70,14 +70,14 @@ class _Maker:
 
     def component(self, time: Tensor, unaligned: Tensor) -> Tensor:
         """A curve that the whole task shares, plus one for each class."""
-        timing = self.by_class(self.smooth(MOST_CLASSES, waves=6))
+        timing = self.by_class(self.smooth(MAX_CLASSES, waves=6))
         time = time + timing * self.chance(0.25) * self.scale(0.004, 0.024)
         time = time + unaligned * self.uniform(self.size) * self.scale(0.2, 4)
         shared = self.read(self.pick(1), self.zoom(time)) * self.sign(1)
-        own = self.read(self.by_class(self.pick(MOST_CLASSES)), self.zoom(time))
-        own = own * self.by_class(self.sign(MOST_CLASSES))
+        own = self.read(self.by_class(self.pick(MAX_CLASSES)), self.zoom(time))
+        own = own * self.by_class(self.sign(MAX_CLASSES))
 
-        place = self.uniform(1).lerp(self.by_class(self.uniform(MOST_CLASSES)), self.chance(0.5))
+        place = self.uniform(1).lerp(self.by_class(self.uniform(MAX_CLASSES)), self.chance(0.5))
         window = 2 * (-((time - 0.1 - 0.8 * place) / self.scale(0.03, 0.2)).square()).exp()
         own = own.lerp(own * window, self.chance(0.4) * (1 - unaligned))
         contrast = self.scale(0.06, 1.2) * 1.3
@@ -88,7 +88,7 @@ class _Maker:
         """A short shape for each class, at a place of each series' own."""
         width = self.scale(0.04, 0.2) * (0.1 * self.normal()).exp()
         time = (self.time - 0.1 - 0.8 * self.uniform(self.size)) / width
-        curve = self.by_class(self.pick(MOST_CLASSES))
+        curve = self.by_class(self.pick(MAX_CLASSES))
         shape = self.read(curve, 0.5 + time * self.scale(0.04, 0.25))
         return shape * (-time.square().square()).clamp(min=-30).exp() * self.scale(0.7, 3)
 
@@ -108,7 +108,7 @@ class _Maker:
         lag = (self.time - 0.5) * (self.length - 1) / self.setting(1, self.length / 8, 0.25)
         time = 0.5 + lag * self.scale(0.01, 0.1)
         response = self.read(self.pick(1), time) + self.normal(1)
-        response += self.read(self.by_class(self.pick(MOST_CLASSES)), time) * self.scale(0.1, 1)
+        response += self.read(self.by_class(self.pick(MAX_CLASSES)), time) * self.scale(0.1, 1)
         response += self.read(self.pick(self.size), time) * self.scale(0.05, 0.5)
         response *= (-lag.square()).clamp(min=-30).exp()
         series = _standard(irfft(rfft(source) * rfft(response), self.length) + 1e-4 * heights)
@@ -119,13 +119,13 @@ class _Maker:
 
     def setting(self, low: float, high: float, spread: float) -> Tensor:
         """A task's value, moved a little for each series and perhaps for each class."""
-        of_class = self.by_class(self.normal(MOST_CLASSES)) * self.chance(0.5) * self.uniform(1)
+        of_class = self.by_class(self.normal(MAX_CLASSES)) * self.chance(0.5) * self.uniform(1)
         of_series = 0.7 * self.normal() * self.uniform(1)
         return self.scale(low, high) * (spread * (of_class + of_series)).exp()
 
     def cue(self) -> Tensor:
         """A normal draw for each series, shifted by its class in half of the tasks."""
-        return self.normal() + 1.5 * self.by_class(self.normal(MOST_CLASSES)) * self.chance(0.5)
+        return self.normal() + 1.5 * self.by_class(self.normal(MAX_CLASSES)) * self.chance(0.5)
 
     def modes(self) -> Tensor:
         """A few directions along which all of a task's series vary, whatever their class."""

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cauker.models.kernels.launch import kernel, launch
-from cauker.models.kernels.vectors import LANES, load, splat, store, total
+from cauker.models.fused.launch import kernel, launch
+from cauker.models.fused.vectors import LANES, load, splat, store, total
 
 
 @kernel

@@ -10,7 +10,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from cauker.models.kernels.vectors import (
+from cauker.models.fused.vectors import (
     FLOATS,
     LANES,
     WORDS,

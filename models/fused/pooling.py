@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from cauker.models.kernels.launch import kernel, launch
-from cauker.models.kernels.vectors import LANES, inlined, load, splat, store
+from cauker.models.fused.launch import kernel, launch
+from cauker.models.fused.vectors import LANES, inlined, load, splat, store
 
 MEAN, MAX, SHARE = range(3)
 

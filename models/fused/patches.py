@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from cauker.models.kernels.launch import kernel, launch, per_thread
-from cauker.models.kernels.matrices import copy, multiply, transpose
-from cauker.models.kernels.vectors import LANES, load, splat, store
+from cauker.models.fused.launch import kernel, launch, per_thread
+from cauker.models.fused.matrices import copy, multiply, transpose
+from cauker.models.fused.vectors import LANES, load, splat, store
 
 
 @kernel
