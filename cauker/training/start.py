@@ -1,4 +1,4 @@
-"""The weights that a run goes on from."""
+"""The encoder that a run starts from: a fresh one, or the weights that it goes on from."""
 
 import zlib
 from collections.abc import Mapping
@@ -6,6 +6,16 @@ from typing import Any
 
 from cauker import caches
 from cauker.training.build import build
+
+
+def initial_encoder(config: Mapping[str, Any]) -> Any:
+    """The `weights` if there are any, else the `model` with weights drawn from the seed."""
+    import torch
+
+    if config["weights"] is not None:
+        return build(config["loader"], str(config["weights"]))
+    torch.default_generator.manual_seed(config["seed"])
+    return build(config["model"])
 
 
 def describe_start(config: Mapping[str, Any]) -> dict[str, Any]:
