@@ -9,7 +9,10 @@ from cauker.errors import InputError
 
 MIN_LENGTH, MAX_LENGTH = 8, 16_384
 MAX_SERIES = 10**18
+MAX_COUNT = 10**15
 MAX_SEED = 2**128 - 1
+MAX_RUN_SEED = 2**32 - 1
+"""Runs, probes and analyses hand their seed to scikit-learn and torch, which take 32 bits."""
 
 Interval = tuple[float, float]
 
@@ -19,10 +22,20 @@ def _is_number(value: Any) -> bool:
     return is_real and abs(value) < math.inf
 
 
-def whole(name: str, value: Any, least: int, most: int) -> int:
+def whole(name: str, value: Any, least: int = 1, most: int = MAX_COUNT) -> int:
+    """1e6 is accepted, since that is how people type a million."""
     if not (_is_number(value) and least <= value <= most and value == int(value)):
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)
+
+
+def optional_whole(name: str, value: Any, least: int = 1, most: int = MAX_COUNT) -> int | None:
+    return None if value is None else whole(name, value, least, most)
+
+
+def seed(value: Any, most: int = MAX_RUN_SEED) -> int:
+    """What only draws series may take a wider seed, up to `MAX_SEED`."""
+    return whole("seed", value, 0, most)
 
 
 def number(
