@@ -7,7 +7,7 @@ from scipy.stats import multivariate_normal
 from sklearn.linear_model import RidgeClassifier
 
 from cauker.errors import InputError
-from cauker.evaluation import Probe
+from cauker.evaluation import Probe, banded_ridge
 from cauker.evaluation.ridge import Ridge
 from cauker.models import Pyramid
 

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from cauker.data.labelled.dataset import READERS, Dataset, read_dataset
+from cauker.data.labelled.download import SHIPPED, downloaded, names, shipped_folder
 from cauker.data.labelled.records import Roles
 from cauker.data.labelled.roles import Column, Columns
 from cauker.data.labelled.source import Source
@@ -138,11 +139,11 @@ def _files(root: Path) -> Iterator[tuple[PurePosixPath, Source]]:
 
     if root.is_dir():
         seen = set()
-        for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        for folder, subfolders, filenames in os.walk(root, onerror=refuse, followlinks=True):
             repeated = os.path.realpath(folder) in seen
             seen.add(os.path.realpath(folder))
             subfolders[:] = [] if repeated else sorted(s for s in subfolders if s[0] != ".")
-            for name in [] if repeated else names:
+            for name in [] if repeated else filenames:
                 path = Path(folder, name)
                 yield PurePosixPath(path.relative_to(root).as_posix()), Source(path)
     elif not root.exists():
