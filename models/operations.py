@@ -14,8 +14,8 @@ from cauker.device import takes_cpu_path
 from cauker.models.fused import activation as activation_kernels
 from cauker.models.fused import attention, norm, patches, pooling
 from cauker.models.fused import stream as stream_kernels
-from cauker.models.fused.vectors import LANES
 from cauker.models.precision import product_dtype
+from cauker.vectors import LANES
 
 ACTIVATIONS = {
     "gelu": F.gelu,
@@ -90,6 +90,7 @@ def activate(hidden: Tensor, activation: str, dropout: float) -> Tensor:
 
 
 def drop(values: Tensor, rate: float) -> Tensor:
+    # The kernel gains little here, but torch's own masks would change every seeded or resumed run.
     if rate and has_kernel(values, width=values.shape[-1]):
         return activation_kernels.Activate.apply(values, "identity", rate)
     return F.dropout(values, rate)

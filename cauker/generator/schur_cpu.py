@@ -9,6 +9,7 @@ and the arithmetic units, not memory, set the pace. Lanes never mix: a row's res
 depend on its neighbours. The cost is that fewer rows than lanes take as long as a full set.
 """
 
+import math
 from typing import Any
 
 import numba
@@ -18,9 +19,10 @@ from numba import prange
 from torch import Tensor
 
 from cauker.generator.kernel_bank import Parts
-from cauker.generator.lanes import LANES, broadcast, load, multiply_add, square_root, store
 from cauker.jit import cached_njit
 from cauker.threads import NUMBA_POOL
+from cauker.vectors import DOUBLE_LANES as LANES
+from cauker.vectors import load, multiply_add, splat_double, store
 
 STEPS = 8
 NEGLIGIBLE = 1e-60
@@ -40,23 +42,23 @@ def _advance(step: Any, point: Any) -> Any:
 
 @_compiled
 def _load_point(state: np.ndarray, j: int) -> Any:
-    return load(state, 3 * j), load(state, 3 * j + 1), load(state, 3 * j + 2)
+    return load(state, (3 * j, 0)), load(state, (3 * j + 1, 0)), load(state, (3 * j + 2, 0))
 
 
 @_compiled
 def _load_step(steps: np.ndarray, k: int) -> Any:
     return (
-        load(steps, 4 * k),
-        load(steps, 4 * k + 1),
-        load(steps, 4 * k + 2),
-        load(steps, 4 * k + 3),
+        load(steps, (4 * k, 0)),
+        load(steps, (4 * k + 1, 0)),
+        load(steps, (4 * k + 2, 0)),
+        load(steps, (4 * k + 3, 0)),
     )
 
 
 @_compiled
 def _store(array: np.ndarray, index: int, values: Any) -> None:
     for offset in range(len(values)):
-        store(array, len(values) * index + offset, values[offset])
+        store(array, (len(values) * index + offset, 0), values[offset])
 
 
 @_compiled
@@ -80,13 +82,13 @@ def _sweep(state: np.ndarray, steps: np.ndarray, first: int, stop: int) -> None:
 @_compiled
 def _factorise(state: np.ndarray, noise: np.ndarray, steps: np.ndarray, jitter: float) -> None:
     """Turn lags, held as u, into factor @ noise, held as x. A failed lane ends in NaN."""
-    length, tiny, pivot = len(noise), broadcast(NEGLIGIBLE), broadcast(1.0)
-    variance = load(state, 0)
-    scale = pivot / (variance * broadcast(1 + jitter))
-    w = square_root(variance) * load(noise, 0)
-    store(state, 2, w)
+    length, tiny, pivot = len(noise), NEGLIGIBLE, splat_double(1)
+    variance = load(state, (0, 0))
+    scale = pivot / (variance * (1 + jitter))
+    w = math.sqrt(variance) * load(noise, (0, 0))
+    store(state, (2, 0), w)
     for j in range(1, length):
-        u = (load(state, 3 * j) * scale + tiny) - tiny
+        u = (load(state, (3 * j, 0)) * scale + tiny) - tiny
         _store(state, j, (u, u, u * w))
     for first in range(1, length, STEPS):
         # Each of the next positions passes through the steps known so far, and yields one more.
@@ -94,14 +96,14 @@ def _factorise(state: np.ndarray, noise: np.ndarray, steps: np.ndarray, jitter: 
             point = _load_point(state, j)
             for k in range(j - first):
                 step, point = _advance(_load_step(steps, k), point)
-                store(steps, 4 * k + 3, step[3])
+                store(steps, (4 * k + 3, 0), step[3])
             u, v, x = point
             a = tiny - (v + tiny)
             shrunk = (pivot - a) * (pivot + a)
             pivot = shrunk / pivot
-            w = square_root(pivot * variance) * load(noise, j)
+            w = math.sqrt(pivot * variance) * load(noise, (j, 0))
             _store(steps, j - first, (a, a / shrunk, w, u))
-            store(state, 3 * j + 2, x + w)
+            store(state, (3 * j + 2, 0), x + w)
         _sweep(state, steps, first + STEPS, length)
 
 

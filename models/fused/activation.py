@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from cauker.models.fused.functions import drop, exp
 from cauker.models.fused.launch import dropout_key, kernel, launch
-from cauker.models.fused.vectors import LANES, drop, exp, inlined, load, splat, store
+from cauker.vectors import LANES, inlined, load, splat, store
 
 KINDS = ("identity", "gelu", "gated_gelu", "gated_silu")
 IDENTITY, GELU, GATED_GELU, GATED_SILU = range(len(KINDS))

@@ -12,9 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from cauker.models.fused.functions import drop, exp
 from cauker.models.fused.launch import dropout_key, kernel, launch, per_thread
 from cauker.models.fused.matrices import copy, multiply, padded, transpose
-from cauker.models.fused.vectors import LANES, drop, exp, load, splat, store
+from cauker.vectors import LANES, load, splat, store
 
 
 @kernel

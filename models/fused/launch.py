@@ -16,6 +16,7 @@ import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
+from cauker import vectors
 from cauker.jit import cached_njit
 from cauker.threads import NUMBA_POOL
 
@@ -69,8 +70,12 @@ def _compiled(
 
     # numba names a cache file after the function, and watches only that function's own source.
     # A name per variant and per version of the sources keeps it fresh and free of races.
-    shared = [Path(__file__).with_name(f"{name}.py") for name in ("launch", "matrices", "vectors")]
-    sources = [file.read_bytes() for file in (*shared, Path(inspect.getfile(function)))]
+    shared = [
+        Path(__file__).with_name(f"{name}.py") for name in ("launch", "functions", "matrices")
+    ]
+    sources = [
+        Path(file).read_bytes() for file in (*shared, vectors.__file__, inspect.getfile(function))
+    ]
     digest = hashlib.sha256(repr((kinds, parallel, sources)).encode()).hexdigest()[:12]
     run.__qualname__ = f"{function.__name__}_{digest}"
     scalars = [(numba.from_dtype(np.dtype(kind)), rank) for kind, rank in kinds]

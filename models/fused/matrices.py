@@ -10,7 +10,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from cauker.models.fused.vectors import (
+from cauker.vectors import (
     FLOATS,
     LANES,
     WORDS,

@@ -1,14 +1,14 @@
 """Dropout, residual addition, normalisation and the cast to bfloat16, in one pass."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from cauker.models.fused.functions import drop, inverse_deviation
 from cauker.models.fused.launch import dropout_key, kernel, launch, per_thread
-from cauker.models.fused.vectors import LANES, drop, load, splat, store, total
+from cauker.vectors import LANES, load, splat, store, total
 
 # Stands for an absent (batch, tokens, width) tensor without compiling another variant.
 ABSENT = torch.empty(0, 0, 0, dtype=torch.float32, device="cpu")
@@ -35,7 +35,7 @@ def norm_forward(
     for series in range(first, last):
         for token in range(tokens):
             position = (series * tokens + token) * width
-            sums, squares = splat(0), splat(0)
+            sums = splat(0)
             for column in range(0, width, LANES):
                 at = (series, token, column)
                 value = drop(load(update, at), rate, key, position + column)
@@ -44,10 +44,7 @@ def norm_forward(
                 store(summed, at, value)
                 sums += value
             mean = total(sums) / width if centred else 0.0
-            for column in range(0, width, LANES):
-                value = load(summed, (series, token, column)) - mean
-                squares += value * value
-            scale = 1 / math.sqrt(total(squares) / width + eps)
+            scale = inverse_deviation(summed[series, token], mean, eps)
             moments[series, token, 0], moments[series, token, 1] = mean, scale
             row = min(token, len(weight) - 1)
             for column in range(0, width, LANES):

@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from cauker.models.fused.launch import kernel, launch, per_thread
 from cauker.models.fused.matrices import copy, multiply, transpose
-from cauker.models.fused.vectors import LANES, load, splat, store
+from cauker.vectors import LANES, load, splat, store
 
 
 @kernel

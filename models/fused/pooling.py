@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from cauker.models.fused.launch import kernel, launch
-from cauker.models.fused.vectors import LANES, inlined, load, splat, store
+from cauker.vectors import LANES, inlined, load, splat, store
 
 MEAN, MAX, SHARE = range(3)
 

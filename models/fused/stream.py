@@ -1,13 +1,13 @@
 """The link between two of the pyramid's stages, in one pass. It has no backward pass."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from cauker.models.fused.functions import inverse_deviation
 from cauker.models.fused.launch import kernel, launch
-from cauker.models.fused.vectors import LANES, load, splat, store, total
+from cauker.vectors import LANES, load, splat, store, total
 
 
 @kernel
@@ -26,7 +26,7 @@ def stream_forward(
     for row in range(first, last):
         for step in range(steps):
             for expert in range(experts):
-                sums, squares = splat(0), splat(0)
+                sums = splat(0)
                 for column in range(0, width, LANES):
                     at = (row, step, expert, column)
                     value = load(update, at) + load(offset, (step, expert, column))
@@ -36,10 +36,7 @@ def stream_forward(
                     store(summed, at, value)
                     sums += value
                 mean = total(sums) / width
-                for column in range(0, width, LANES):
-                    value = load(summed, (row, step, expert, column)) - mean
-                    squares += value * value
-                scale = 1 / math.sqrt(total(squares) / width + eps)
+                scale = inverse_deviation(summed[row, step, expert], mean, eps)
                 for column in range(0, width, LANES):
                     at = (row, step, expert, column)
                     store(normed, at, (load(summed, at) - mean) * scale)

@@ -11,11 +11,11 @@ import torch
 
 from cauker.device import choose_device
 from cauker.models.precision import fast_dtype
-from scripts.benchmark import launches
+from scripts.benchmark import kernels, launches
 from scripts.benchmark.rows import Row
 
 TIMED = ("generator", "corpus_files", "networks", "evaluation", "analysis")
-PARTS = (*TIMED, "launches")
+PARTS = (*TIMED, "launches", "kernels")
 COLUMNS = ("work", "ours", "peer", "theirs", "ratio", "goal", "share of limit")
 
 
@@ -25,6 +25,10 @@ def line(*cells: str) -> str:
 
 def header(columns: Sequence[str]) -> str:
     return f"{line(*columns)}\n{line(*['---'] * len(columns))}"
+
+
+def print_table(columns: Sequence[str], *rows: Sequence[str]) -> None:
+    print(header(columns), *(line(*row) for row in rows), "", sep="\n", flush=True)
 
 
 def figure(value: float) -> str:
@@ -66,8 +70,9 @@ def main() -> None:
     print(f"{name}, {os.cpu_count()} cores, {fast_dtype(device)}, torch {torch.__version__}\n")
     parts = options.parts or PARTS
     if "launches" in parts:
-        columns, *counts = launches.table()
-        print(header(columns), *(line(*row) for row in counts), "", sep="\n")
+        print_table(*launches.table())
+    if "kernels" in parts and device.type == "cpu":
+        print_table(*kernels.table(options.quick))
     if timed := [part for part in parts if part in TIMED]:
         print(header(COLUMNS), flush=True)
     # A process for each part: thread pools and allocator settings must not carry over.

@@ -18,8 +18,8 @@ from omegaconf import OmegaConf
 from cauker.generator import CauKer, KernelSynth, SeriesGenerator, keyed, toeplitz
 from cauker.generator.host import Host
 from cauker.generator.jitter import jitters
-from cauker.generator.lanes import LANES, load, store
-from cauker.generator.lanes import multiply_add as fma
+from cauker.vectors import DOUBLE_LANES, load, store
+from cauker.vectors import multiply_add as fma
 from scripts.benchmark.rows import Row, matmul_limit, seconds
 
 LOOP = "one-at-a-time loop on every core"
@@ -49,13 +49,13 @@ def rate(generator: SeriesGenerator, size: int, repeats: int) -> float:
 @njit
 def multiply_adds(rounds: int, space: np.ndarray) -> None:
     """Ten independent chains that never leave the registers."""
-    k = load(space, 0)
-    a, b, c, d, e = load(space, 1), load(space, 2), load(space, 3), load(space, 4), load(space, 5)
-    f, g, h, i, j = load(space, 6), load(space, 7), load(space, 8), load(space, 9), load(space, 10)
+    k, a, b = load(space, (0, 0)), load(space, (1, 0)), load(space, (2, 0))
+    c, d, e, f = load(space, (3, 0)), load(space, (4, 0)), load(space, (5, 0)), load(space, (6, 0))
+    g, h, i, j = load(space, (7, 0)), load(space, (8, 0)), load(space, (9, 0)), load(space, (10, 0))
     for _ in range(rounds):
         a, b, c, d, e = fma(a, k, k), fma(b, k, k), fma(c, k, k), fma(d, k, k), fma(e, k, k)
         f, g, h, i, j = fma(f, k, k), fma(g, k, k), fma(h, k, k), fma(i, k, k), fma(j, k, k)
-    store(space, 0, a + b + c + d + e + f + g + h + i + j)
+    store(space, (0, 0), a + b + c + d + e + f + g + h + i + j)
 
 
 def float64_limit(device: torch.device) -> float:
@@ -63,8 +63,10 @@ def float64_limit(device: torch.device) -> float:
     if device.type != "cpu":
         return matmul_limit(device, torch.float64)
     rounds = 20_000_000
-    taken = seconds(partial(multiply_adds, rounds, np.zeros((11, LANES))), repeats=3, warm_up=True)
-    return torch.get_num_threads() * rounds * 10 * 2 * LANES / taken
+    taken = seconds(
+        partial(multiply_adds, rounds, np.zeros((11, DOUBLE_LANES))), repeats=3, warm_up=True
+    )
+    return torch.get_num_threads() * rounds * 10 * 2 * DOUBLE_LANES / taken
 
 
 def schur_row(device: torch.device, count: int) -> Row:

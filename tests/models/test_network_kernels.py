@@ -1,14 +1,20 @@
 """Every CPU kernel against its plain definition in float64, forward and backward."""
 
+import math
 import os
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from numba import njit
 
 from cauker.models import operations
+from cauker.vectors import DOUBLE_LANES, load, store
 
 DTYPES = [torch.float32, torch.bfloat16]
 TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 1e-2}
@@ -177,6 +183,28 @@ def test_dropout_follows_the_global_seed():
 def test_the_plain_path_serves_other_widths():
     hidden = torch.randn(2, 3, 10)
     assert torch.equal(operations.activate(hidden, "gelu", 0.0), F.gelu(hidden))
+
+
+def test_float64_vectors_round_each_operation_as_numpy_does():
+    @njit
+    def compute(rows):
+        a, b = load(rows, (0, 0)), load(rows, (1, 0))
+        store(rows, (2, 0), (a * b - 0.1 * a) / math.sqrt(b * b + 0.3))
+
+    for rows in np.random.default_rng(0).normal(size=(50, 3, DOUBLE_LANES)):
+        compute(rows)
+        a, b, found = rows
+        assert np.array_equal(found, (a * b - 0.1 * a) / np.sqrt(b * b + 0.3))
+
+
+def test_the_benchmark_switches_off_only_the_named_kernel():
+    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "scripts/benchmark/kernels.py"))
+    hidden = torch.randn(2, 3, 32, requires_grad=True)
+    with benchmark["switched_off"]({"activate"}) as reached:
+        plain, fused = operations.activate(hidden, "gelu", 0.0), operations.drop(hidden, 0.5)
+    assert reached == {"activate", "drop"}
+    assert plain.grad_fn.name() == "GeluBackward0"
+    assert isinstance(fused.grad_fn, torch.autograd.function.BackwardCFunction)
 
 
 THREADS = """

@@ -1,8 +1,9 @@
-"""A numba type for 16 float32 lanes, with arithmetic, loads and stores.
+"""numba types for SIMD vectors of float32 and float64, with arithmetic, loads and stores.
 
-numba has no bfloat16 and vectorises only the simplest loops, so kernels spell their vectors out.
-This is portable LLVM: a CPU with narrower registers splits each vector. An int16 array holds
-bfloat16 bits. Nothing checks bounds, and the last axis of every array must be contiguous.
+numba has no bfloat16, and LLVM vectorises only the simplest loops, so kernels spell their vectors
+out. This is portable LLVM: a CPU with narrower registers splits each vector. An int16 array holds
+bfloat16 bits, and loads as float32. Nothing checks bounds, and the last axis of every array must be
+contiguous.
 """
 
 import math
@@ -13,11 +14,16 @@ from typing import Any
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 LANES = 16
+DOUBLE_LANES = 8 if "+avx512f" in get_host_cpu_features() else 4
+"""One register's worth, because the Schur kernel keeps dozens of vectors at hand."""
+
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
+DOUBLES = ir.VectorType(ir.DoubleType(), DOUBLE_LANES)
 WORDS = ir.VectorType(ir.IntType(32), LANES)
 HALF_WORDS = ir.VectorType(ir.IntType(16), LANES)
 
@@ -25,34 +31,38 @@ inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _
 
 
 class Vector(types.Type):
-    pass
+    def __init__(self, scalar: Any, llvm: Any) -> None:
+        super().__init__(f"Vector({scalar} x {llvm.count})")
+        self.scalar, self.llvm = scalar, llvm
 
 
-vector = Vector("Vector")
+vector = Vector(types.float32, FLOATS)
+double_vector = Vector(types.float64, DOUBLES)
+_VECTOR_OF = {types.int16: vector, types.float32: vector, types.float64: double_vector}
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, FLOATS)
+        super().__init__(manager, kind, kind.llvm)
 
 
-def emit_splat(builder: Any, value: Any) -> Any:
-    empty = ir.VectorType(value.type, LANES)(None)
-    return builder.shuffle_vector(
-        builder.insert_element(empty, value, WORDS.element(0)), empty, WORDS(None)
-    )
+def emit_splat(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    empty = ir.VectorType(value.type, lanes)(None)
+    first = builder.insert_element(empty, value, WORDS.element(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(WORDS.element, lanes)(None))
 
 
 def emit_load(builder: Any, pointer: Any) -> Any:
-    if pointer.type == FLOATS.element.as_pointer():
-        return builder.load(builder.bitcast(pointer, FLOATS.as_pointer()), align=4)
+    for kind in (FLOATS, DOUBLES):
+        if pointer.type == kind.element.as_pointer():
+            return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=4)
     halves = builder.load(builder.bitcast(pointer, HALF_WORDS.as_pointer()), align=2)
     return builder.bitcast(builder.shl(builder.zext(halves, WORDS), WORDS(16)), FLOATS)
 
 
 def emit_store(builder: Any, pointer: Any, value: Any) -> None:
-    if pointer.type != FLOATS.element.as_pointer():
+    if pointer.type != value.type.element.as_pointer():
         # Round to the nearest bfloat16, and ties to even.
         bits = builder.bitcast(value, WORDS)
         odd = builder.and_(builder.lshr(bits, WORDS(16)), WORDS(1))
@@ -73,25 +83,30 @@ def emit_address(builder: Any, array: Any, index: list[Any]) -> Any:
     return builder.gep(pointer, index[-1:])
 
 
-def _as_vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """The arguments, with each number repeated to fill a vector like the result."""
+    result = signature.return_type
     return [
         value
-        if kind == vector
-        else emit_splat(builder, context.cast(builder, value, kind, types.float32))
-        for kind, value in zip(kinds, values, strict=True)
+        if kind == result
+        else emit_splat(
+            builder, context.cast(builder, value, kind, result.scalar), result.llvm.count
+        )
+        for kind, value in zip(signature.args, values, strict=True)
     ]
 
 
 def _lane_by_lane(function: Callable[..., Any], arity: int, emit: Callable[..., Any]) -> None:
-    """Let `function` take vectors, or a vector and a number."""
+    """Let `function` take vectors of one type, or a vector and a number."""
 
     @infer_global(function)
     class Typing(AbstractTemplate):
         def generic(self, kinds: Any, keywords: Any) -> Any:
-            return vector(*kinds) if vector in kinds and len(kinds) == arity else None
+            found = {kind for kind in kinds if isinstance(kind, Vector)}
+            return found.pop()(*kinds) if len(found) == 1 and len(kinds) == arity else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, *_as_vectors(context, builder, signature.args, values))
+        return emit(builder, *_as_vectors(context, builder, signature, values))
 
     mixed = [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]
     for kinds in mixed if arity == 2 else [(Vector,)]:
@@ -99,13 +114,19 @@ def _lane_by_lane(function: Callable[..., Any], arity: int, emit: Callable[..., 
 
 
 def _instruction(name: str) -> Callable[..., Any]:
-    return lambda builder, *values: getattr(builder, name)(*values, flags=["contract"])
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        # float64 rounds exactly as written, so that no compiler changes a generated series.
+        return getattr(builder, name)(a, b, flags=["contract"] if a.type == FLOATS else [])
+
+    return emit
 
 
 def _llvm_function(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *values: Any) -> Any:
-        kind = ir.FunctionType(FLOATS, [FLOATS] * len(values))
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+        kind = values[0].type
+        full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+        declared = ir.FunctionType(kind, [kind] * len(values))
+        function = cgutils.get_or_insert_function(builder.module, declared, full_name)
         return builder.call(function, values)
 
     return emit
@@ -127,11 +148,22 @@ _lane_by_lane(min, 2, _choice(">"))
 
 
 @intrinsic
-def splat(typing: Any, value: Any) -> Any:
+def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _as_vectors(context, builder, signature.args, values)[0]
+        return _llvm_function("fmuladd")(builder, *values)
 
-    return vector(value), emit
+    return left(left, left, left), emit
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    """A float32 vector with `value` in every lane."""
+    return vector(value), lambda *call: _as_vectors(*call)[0]
+
+
+@intrinsic
+def splat_double(typing: Any, value: Any) -> Any:
+    return double_vector(value), lambda *call: _as_vectors(*call)[0]
 
 
 def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -141,12 +173,12 @@ def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
-    """The 16 values that start at array[index]."""
+    """The vector that starts at array[index]."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit_load(builder, _element(context, builder, signature, values))
 
-    return vector(array, types.UniTuple(types.intp, array.ndim)), emit
+    return _VECTOR_OF[array.dtype](array, types.UniTuple(types.intp, array.ndim)), emit
 
 
 @intrinsic
@@ -154,12 +186,12 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         emit_store(builder, _element(context, builder, signature, values), values[2])
 
-    return types.none(array, types.UniTuple(types.intp, array.ndim), vector), emit
+    return types.none(array, types.UniTuple(types.intp, array.ndim), _VECTOR_OF[array.dtype]), emit
 
 
 @intrinsic
 def total(typing: Any, value: Any) -> Any:
-    """The sum of the lanes."""
+    """The sum of a float32 vector's lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (sums,) = values
@@ -169,52 +201,3 @@ def total(typing: Any, value: Any) -> Any:
         return builder.extract_element(sums, WORDS.element(0))
 
     return types.float32(vector), emit
-
-
-@intrinsic
-def _power_of_two(typing: Any, shifted: Any) -> Any:
-    """2^n from n + 1.5 * 2^23, whose low bits are the integer n."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        exponent = builder.add(builder.bitcast(values[0], WORDS), WORDS(127))
-        return builder.bitcast(builder.shl(exponent, WORDS(23)), FLOATS)
-
-    return vector(vector), emit
-
-
-@inlined
-def exp(x: Any) -> Any:
-    """Exact to float32 for |x| <= 60, and flat beyond, which keeps subnormal numbers away."""
-    x = min(max(x, -60.0), 60.0)
-    shifted = x * 1.442695041 + 12582912.0
-    whole = shifted - 12582912.0
-    r = x - whole * 0.693359375 + whole * 2.12194440e-4  # ln 2 in two parts
-    series = ((((r * (1 / 720) + 1 / 120) * r + 1 / 24) * r + 1 / 6) * r + 0.5) * r * r + r + 1.0
-    return series * _power_of_two(shifted)
-
-
-@intrinsic
-def _dropout_factors(typing: Any, rate: Any, key: Any, position: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rate, key, position = values
-
-        def words(value: Any) -> Any:
-            return emit_splat(builder, builder.trunc(value, WORDS.element))
-
-        bits = builder.add(words(builder.add(key, position)), WORDS(list(range(LANES))))
-        high_key = words(builder.lshr(key, key.type(32)))
-        for multiplier in (0x21F0AAAD, 0x735A2D97, 0x31848BAB):
-            mixed = builder.xor(bits, builder.lshr(bits, WORDS(15)))
-            bits = builder.add(builder.mul(mixed, WORDS(multiplier)), high_key)
-        threshold = words(builder.fptoui(builder.fmul(rate, rate.type(2**32)), key.type))
-        scale = builder.fdiv(rate.type(1), builder.fsub(rate.type(1), rate))
-        kept = emit_splat(builder, builder.fptrunc(scale, FLOATS.element))
-        return builder.select(builder.icmp_unsigned(">=", bits, threshold), kept, FLOATS(None))
-
-    return vector(types.float64, types.int64, types.int64), emit
-
-
-@inlined
-def drop(values: Any, rate: float, key: int, position: int) -> Any:
-    """Dropout. The mask is a hash of `key` and position, so the backward pass need not store it."""
-    return values * _dropout_factors(rate, key, position) if rate else values

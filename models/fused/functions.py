@@ -1,0 +1,68 @@
+"""What several kernels compute on vectors: the exponential, dropout and a norm's scale."""
+
+import math
+from typing import Any
+
+from numba import types
+from numba.extending import intrinsic
+
+from cauker.vectors import FLOATS, LANES, WORDS, emit_splat, inlined, load, splat, total, vector
+
+
+@intrinsic
+def _power_of_two(typing: Any, shifted: Any) -> Any:
+    """2^n from n + 1.5 * 2^23, whose low bits are the integer n."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        exponent = builder.add(builder.bitcast(values[0], WORDS), WORDS(127))
+        return builder.bitcast(builder.shl(exponent, WORDS(23)), FLOATS)
+
+    return vector(vector), emit
+
+
+@inlined
+def exp(x: Any) -> Any:
+    """Exact to float32 for |x| <= 60, and flat beyond, which keeps subnormal numbers away."""
+    x = min(max(x, -60.0), 60.0)
+    shifted = x * 1.442695041 + 12582912.0
+    whole = shifted - 12582912.0
+    r = x - whole * 0.693359375 + whole * 2.12194440e-4  # ln 2 in two parts
+    series = ((((r * (1 / 720) + 1 / 120) * r + 1 / 24) * r + 1 / 6) * r + 0.5) * r * r + r + 1.0
+    return series * _power_of_two(shifted)
+
+
+@intrinsic
+def _dropout_factors(typing: Any, rate: Any, key: Any, position: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rate, key, position = values
+
+        def words(value: Any) -> Any:
+            return emit_splat(builder, builder.trunc(value, WORDS.element))
+
+        bits = builder.add(words(builder.add(key, position)), WORDS(list(range(LANES))))
+        high_key = words(builder.lshr(key, key.type(32)))
+        for multiplier in (0x21F0AAAD, 0x735A2D97, 0x31848BAB):
+            mixed = builder.xor(bits, builder.lshr(bits, WORDS(15)))
+            bits = builder.add(builder.mul(mixed, WORDS(multiplier)), high_key)
+        threshold = words(builder.fptoui(builder.fmul(rate, rate.type(2**32)), key.type))
+        scale = builder.fdiv(rate.type(1), builder.fsub(rate.type(1), rate))
+        kept = emit_splat(builder, builder.fptrunc(scale, FLOATS.element))
+        return builder.select(builder.icmp_unsigned(">=", bits, threshold), kept, FLOATS(None))
+
+    return vector(types.float64, types.int64, types.int64), emit
+
+
+@inlined
+def drop(values: Any, rate: float, key: int, position: int) -> Any:
+    """Dropout. The mask is a hash of `key` and position, so the backward pass need not store it."""
+    return values * _dropout_factors(rate, key, position) if rate else values
+
+
+@inlined
+def inverse_deviation(row: Any, mean: float, eps: float) -> float:
+    """1 / sqrt(variance + eps). Taking the mean off first keeps a large one from swamping it."""
+    squares = splat(0)
+    for column in range(0, len(row), LANES):
+        deviation = load(row, (column,)) - mean
+        squares += deviation * deviation
+    return 1 / math.sqrt(total(squares) / len(row) + eps)
