@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from sklearn.base import (
     ClassifierMixin,
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
+    clone,
 )
 from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
@@ -27,9 +28,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
+from cauker import checks
 from cauker.data.series import Series, as_series, channel_names, longest, numbered_from
 from cauker.device import choose_device
+from cauker.encoder import SeriesEncoder
 from cauker.errors import InputError
+from cauker.evaluation.own_encoder import suited
 from cauker.evaluation.probe import PAPER_SEED, Probe
 from cauker.models.encoder import Encoder
 from cauker.models.fine_tuning import fine_tune
@@ -42,7 +46,7 @@ CHUNK = 1024
 MIN_THREADED_ROWS = 1000
 """Smaller fits, and all predictions, give BLAS one thread: its idle ones spin against torch's."""
 
-EncoderSource = str | Path | Encoder
+EncoderSource = str | Path | SeriesEncoder | Callable[[np.ndarray], Any]
 Seed = int | np.random.RandomState | None
 
 
@@ -84,9 +88,9 @@ class _Embedding(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(current_state(state))
-        if hasattr(self, "encoder_"):
+        if isinstance(encoder := getattr(self, "encoder_", None), Encoder):
             with suppress(InputError):  # this host lacks the device, so the CPU serves
-                self.encoder_.to(choose_device(self.device))
+                encoder.to(choose_device(self.device))
 
     def _start(self, X: Any) -> Series:
         """Open the encoder and the probe, learn the units and lengths, and return the series."""
@@ -98,13 +102,16 @@ class _Embedding(BaseEstimator):
         self.probe_ = replace(probe, readout={k: v for k, v in readout.items() if v is not None})
         drawn = check_random_state(self.random_state).randint(2**31 - 1)
         self.seed_ = int(self.random_state if isinstance(self.random_state, Integral) else drawn)
-        if not isinstance(self.encoder, EncoderSource):
-            raise InputError(f"encoder must be a path, a name or an Encoder, not {self.encoder!r}")
-        given = self.encoder
-        encoder = copy.deepcopy(given) if isinstance(given, Encoder) else load(given)
-        self.encoder_ = encoder.to(choose_device(self.device)).eval()
+        self.encoder_, self.probe_ = suited(self._opened_encoder(), self.probe_)
         self.preparation_ = self.probe_.preparation(series, seed=self.seed_)
         return series
+
+    def _opened_encoder(self) -> Any:
+        given = load(self.encoder) if isinstance(self.encoder, str | Path) else self.encoder
+        if not isinstance(given, torch.nn.Module):
+            return given
+        own = copy.deepcopy(given) if given is self.encoder else given
+        return own.to(choose_device(self.device)).eval()
 
     def _features(self, series: Series) -> Iterator[np.ndarray]:
         """(n, features), a chunk at a time."""
@@ -158,7 +165,7 @@ class CauKerTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Embe
 
     Parameters
     ----------
-    encoder : anything that `load` opens, or an `Encoder`
+    encoder : anything that `load` opens, an `Encoder`, or a function to (n, features)
     probe : a probe's name or settings: the read-out, and how units and unequal lengths are handled
     readout : keywords for `Encoder.embed`, added to the probe's
     new_lengths : "resampled" or "same_rate", for series well outside the training lengths
@@ -186,7 +193,7 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
 
     Parameters
     ----------
-    classifier : "banded", "ridge", "logistic", "forest" or "svm", in place of the probe's
+    classifier : "banded", "ridge", "logistic", "forest", "svm" or an estimator, for the probe's
     fine_tune_epochs : above 0, a copy of the encoder is first trained on the labels
     learning_rate, batch_size : of fine-tuning
     random_state : seeds the forest, the padding and fine-tuning
@@ -200,7 +207,7 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
         readout: dict[str, Any] | None = None,
         new_lengths: str | None = None,
         time_axis: int | None = None,
-        classifier: str | None = None,
+        classifier: str | BaseEstimator | None = None,
         fine_tune_epochs: int = 0,
         learning_rate: float = 2e-4,
         batch_size: int = 256,
@@ -225,7 +232,7 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
         self._check_fine_tuning()
         self.__dict__.pop("classifier_", None)
         series = self._start(X)
-        if self.classifier is not None:
+        if isinstance(self.classifier, str):
             self.probe_ = replace(self.probe_, classifier=self.classifier)
         y = column_or_1d(y.cpu() if isinstance(y, torch.Tensor) else y, warn=True)
         if len(y) != len(series):
@@ -237,6 +244,8 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
 
         self.loss_curve_: list[float] = []
         if self.fine_tune_epochs:
+            if not isinstance(self.encoder_, Encoder):
+                raise InputError("fine_tune_epochs needs an encoder that `load` opens")
             self.loss_curve_ = fine_tune(
                 self.encoder_,
                 self.preparation_.prepared(series),
@@ -246,7 +255,10 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
                 batch_size=self.batch_size,
                 seed=self.seed_,
             )
-        classifier = self.probe_.new_classifier(self.encoder_, self.seed_)
+        if isinstance(self.classifier, str | None):
+            classifier = self.probe_.new_classifier(self.encoder_, self.seed_)
+        else:
+            classifier = clone(self.classifier)
         features = _gathered(series, self._features)
         with threadpool_limits(1 if len(series) < MIN_THREADED_ROWS else None, "blas"):
             self.classifier_ = classifier.fit(features, codes)
@@ -259,7 +271,9 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
     def _has_probabilities(self) -> bool:
         if hasattr(self, "classifier_"):
             return hasattr(self.classifier_, "predict_proba")
-        return (self.classifier or self.probe) != "svm"
+        if isinstance(self.classifier, str | None):
+            return (self.classifier or self.probe) != "svm"
+        return hasattr(self.classifier, "predict_proba")
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -277,12 +291,9 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
         return np.concatenate(parts)
 
     def _check_fine_tuning(self) -> None:
-        for name, least in (("fine_tune_epochs", 0), ("batch_size", 2)):
-            value: Any = getattr(self, name)
-            if not isinstance(value, Integral) or int(value) < least:
-                raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}")
-        if not isinstance(self.learning_rate, Real) or not self.learning_rate > 0:
-            raise InputError(f"learning_rate must be above 0, not {self.learning_rate!r}")
+        checks.whole("fine_tune_epochs", self.fine_tune_epochs, 0)
+        checks.whole("batch_size", self.batch_size, 2)
+        checks.number("learning_rate", self.learning_rate, above=0)
 
 
 def _gathered(series: Series, chunks: Callable[[Series], Iterator[np.ndarray]]) -> np.ndarray:

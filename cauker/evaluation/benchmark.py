@@ -11,7 +11,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -21,20 +20,23 @@ import torch
 from tqdm import tqdm
 
 import cauker
+from cauker import checks
 from cauker.data.labelled import Archive, Entry, open_archive
 from cauker.data.series import longest
 from cauker.encoder import SeriesEncoder
 from cauker.errors import InputError
+from cauker.evaluation.own_encoder import OwnEncoder, suited
 from cauker.evaluation.parallel import Predictor, device_of, probing
 from cauker.evaluation.probe import PAPER_SEED, Probe, default_probe
 from cauker.evaluation.references import REFERENCES, RawSeries, minirocket
 from cauker.evaluation.results import ResultStore, Row, Summary, continued, readings
 
 LIBRARIES = ("torch", "numpy", "scikit-learn", "aeon")
+MAX_JOBS = 1024
 
 
 def evaluate(
-    encoder: SeriesEncoder,
+    encoder: SeriesEncoder | Callable[[np.ndarray], Any],
     *,
     out: str | Path,
     archive: Archive | None = None,
@@ -46,15 +48,16 @@ def evaluate(
 ) -> Summary:
     """Score a frozen encoder, write results.csv and summary.json into `out`, and return the latter.
 
-    `probe` is by default "best" for the shipped encoder, and else "paper". `seed` is that of the
-    forest and the padding. `jobs` is the number of cores to use, by default all. `extra` is added
-    to the summary. The same call again skips the datasets that are done.
+    `encoder` may be any function from (n, channels, length) to (n, features), or have such an
+    `embed`. `probe` is by default "best" for the shipped encoder, and else "paper". `seed` is that
+    of the forest and the padding. `jobs` is the number of cores to use, by default all. `extra` is
+    added to the summary. The same call again skips the datasets that are done.
     """
     probe, cores = Probe.of(default_probe(encoder) if probe is None else probe), _cores(jobs)
-    probe = continued(probe, Path(out).expanduser())
-    details = {"classifier": probe.classifier_name(encoder), "device": str(device_of(encoder))}
+    frozen, probe = suited(encoder, continued(probe, Path(out).expanduser()))
+    details = {"classifier": probe.classifier_name(frozen), "device": str(device_of(frozen))}
     return _run(
-        lambda datasets: probing(encoder, probe, seed=seed, jobs=cores, datasets=datasets),
+        lambda datasets: probing(frozen, probe, seed=seed, jobs=cores, datasets=datasets),
         encoder=_describe(encoder),
         archive=archive,
         probe=probe,
@@ -77,7 +80,7 @@ def evaluate_reference(
     progress: bool = True,
 ) -> Summary:
     """As `evaluate`, for the "raw" series under the probe's classifier, or for "minirocket"."""
-    check_reference(name)
+    checks.choice("references", name, REFERENCES)
     probe, cores = replace(Probe.of(probe), readout={}), _cores(jobs)
     probe = continued(probe, Path(out).expanduser())
     run: dict[str, Any] = {"archive": archive, "out": out, "seed": seed, "progress": progress}
@@ -94,16 +97,6 @@ def evaluate_reference(
     )
 
 
-def check_reference(name: str) -> None:
-    if name not in REFERENCES:
-        raise InputError(f"references must be among {', '.join(REFERENCES)}, not {name!r}")
-
-
-def check_seed(seed: int) -> None:
-    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
-        raise InputError(f"seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}")
-
-
 def _run(
     predictor: Callable[[int], AbstractContextManager[Predictor]],
     *,
@@ -116,12 +109,12 @@ def _run(
     details: Mapping[str, Any],
     progress: bool,
 ) -> Summary:
-    check_seed(seed)
+    seed = checks.seed(seed)
     clock = time.perf_counter()
     archive = open_archive() if archive is None else archive
     entries = [(e.adjusted if probe.ragged == "pad" else None) or e for e in archive.entries]
     checksums = {e.name: f"{e.train.checksum():08x}{e.test.checksum():08x}" for e in entries}
-    identity = {"encoder": encoder, "probe": asdict(probe), "seed": int(seed)}
+    identity = {"encoder": encoder, "probe": asdict(probe), "seed": seed}
     identity["roles"] = archive.roles
     ledger = ResultStore(Path(out).expanduser(), identity, checksums)
     pending = [entry for entry in entries if entry.name not in ledger.rows]
@@ -186,15 +179,14 @@ def _score(entry: Entry, predict: Predictor) -> Row:
 
 
 def _cores(jobs: int | None) -> int:
-    if jobs is None:
-        return torch.get_num_threads()
-    if not isinstance(jobs, Integral) or not 1 <= jobs <= 1024:
-        raise InputError(f"jobs must be a whole number from 1 to 1024, not {jobs!r}")
-    return int(jobs)
+    return torch.get_num_threads() if jobs is None else checks.whole("jobs", jobs, 1, MAX_JOBS)
 
 
-def _describe(encoder: SeriesEncoder) -> dict[str, Any]:
+def _describe(encoder: Any) -> dict[str, Any]:
     """Enough to tell this encoder from any other."""
+    if not hasattr(encoder, "embed") and not isinstance(encoder, torch.nn.Module):
+        name = getattr(encoder, "__name__", type(encoder).__name__)
+        return {"architecture": name, "weights": OwnEncoder(encoder).answer()}
     settings = getattr(encoder, "settings", lambda: {"architecture": type(encoder).__name__})()
     if not isinstance(encoder, torch.nn.Module):
         return {**settings, "weights": joblib.hash(encoder)}

@@ -20,6 +20,7 @@ from cauker.data.labelled import Dataset
 from cauker.data.series import Series, longest, numbered_from
 from cauker.encoder import SeriesEncoder
 from cauker.errors import InputError
+from cauker.evaluation.own_encoder import OwnEncoder
 from cauker.evaluation.probe import Probe
 
 Predictor = Callable[[Dataset], np.ndarray]
@@ -64,12 +65,14 @@ def probing(
         return np.concatenate(list(found))
 
     with ExitStack() as restore:
-        if isinstance(encoder, torch.nn.Module):
-            for module in encoder.modules():
+        network = encoder.given if isinstance(encoder, OwnEncoder) else encoder
+        if isinstance(network, torch.nn.Module):
+            for module in network.modules():
                 restore.callback(setattr, module, "training", module.training)
-            encoder.eval()
-        # A read-out that the encoder lacks fails here, once, instead of for every dataset.
-        features(np.arange(32, dtype=np.float32).reshape(1, 1, -1))
+            network.eval()
+        if not isinstance(encoder, OwnEncoder):
+            # A read-out that the encoder lacks fails here, once, instead of for every dataset.
+            features(np.arange(32, dtype=np.float32).reshape(1, 1, -1))
         restore.callback(torch.set_num_threads, torch.get_num_threads())
         restore.enter_context(threadpool_limits(max(1, jobs // datasets), user_api="blas"))
         torch.set_num_threads(1)

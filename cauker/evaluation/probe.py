@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from cauker.checks import choice
 from cauker.data.series import Series, lengths
 from cauker.encoder import GroupedEncoder, SeriesEncoder
 from cauker.errors import InputError
@@ -42,14 +43,10 @@ class Probe:
     """Keywords for the encoder's `embed`."""
 
     def __post_init__(self) -> None:
-        for name, known in (
-            ("classifier", CLASSIFIERS),
-            ("ragged", ("pad", "keep")),
-            ("units", ("learned", "given")),
-            ("new_lengths", NEW_LENGTHS),
-        ):
-            if (value := getattr(self, name)) not in known:
-                raise InputError(f"{name} must be one of {', '.join(known)}, not {value!r}")
+        choice("classifier", self.classifier, CLASSIFIERS)
+        choice("ragged", self.ragged, ("pad", "keep"))
+        choice("units", self.units, ("learned", "given"))
+        choice("new_lengths", self.new_lengths, NEW_LENGTHS)
 
     @classmethod
     def of(cls, probe: "Probe | str | Mapping[str, Any]") -> "Probe":
@@ -60,10 +57,7 @@ class Probe:
             folder = files("cauker.configs") / "probe"
             shipped = {path.name.removesuffix(".yaml"): path for path in folder.iterdir()}
             del shipped["auto"]  # only the commands can resolve it
-            if probe not in shipped:
-                raise InputError(
-                    f"probe must be one of {', '.join(sorted(shipped))}, not {probe!r}"
-                )
+            choice("probe", probe, sorted(shipped))
             config = OmegaConf.create(shipped[probe].read_text(encoding="utf-8"))
         else:
             config = OmegaConf.create(dict(probe))
@@ -99,8 +93,10 @@ class Probe:
                 return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
             case "banded" if isinstance(encoder, GroupedEncoder):
                 return Ridge(groups=encoder.feature_groups(**self.readout))
-            case _:
+            case "ridge" | "banded":
                 return Ridge()
+            case other:
+                raise InputError(f"the encoder's paper_classifier, {other!r}, is not one of ours")
 
     def features(self, encoder: SeriesEncoder, series: Series) -> np.ndarray:
         """(n, features) float32."""

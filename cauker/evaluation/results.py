@@ -16,7 +16,14 @@ from typing import Any
 from cauker.data.labelled import download
 from cauker.errors import InputError
 from cauker.evaluation.probe import RELEASED_SETTINGS, Probe
-from cauker.files import write_json, write_text
+from cauker.files import (
+    as_spreadsheet_text,
+    check_same_settings,
+    occupied,
+    read_record,
+    write_json,
+    write_text,
+)
 
 FORMAT_VERSION = 1
 COLUMNS = ("dataset", "accuracy", "train_size", "test_size", "classes", "channels", "length")
@@ -37,12 +44,12 @@ class ResultStore:
         self.seconds = 0.0
         self.finished = self._read("summary.json")
         if self.finished and not all(map(self._is_current, self.finished["results"])):
-            raise self._taken("a finished evaluation of other datasets or files")
+            raise occupied(self.out, "a finished evaluation of other datasets or files")
         if earlier := self._read("progress.json") or self.finished:
             self.rows = {row["dataset"]: row for row in earlier["results"] if self._is_current(row)}
             self.seconds = earlier["seconds"]
         elif (out / "results.csv").exists():
-            raise self._taken("a results.csv from elsewhere")
+            raise occupied(self.out, "a results.csv from elsewhere")
         if self.finished and len(self.finished["results"]) < len(checksums):
             self.finished = None
 
@@ -69,7 +76,7 @@ class ResultStore:
         text = io.StringIO()
         writer = csv.DictWriter(text, COLUMNS, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
-        writer.writerows(row | {"dataset": _as_text(row["dataset"])} for row in rows)
+        writer.writerows(row | {"dataset": as_spreadsheet_text(row["dataset"])} for row in rows)
         with self._usable():
             write_text(self.out / "results.csv", text.getvalue())
             write_json(self.out / "summary.json", summary)
@@ -82,25 +89,12 @@ class ResultStore:
     def _read(self, name: str) -> Summary | None:
         with self._usable():
             try:
-                stored = (self.out / name).read_bytes()
+                content = read_record(self.out / name, "an evaluation", FORMAT_VERSION)
             except FileNotFoundError:
                 return None
-        try:
-            content = json.loads(stored)
-            version = content["format_version"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise self._taken(f"a {name} that is damaged or from elsewhere") from error
-        if version != FORMAT_VERSION:
-            raise self._taken(f"a {name} of format version {version}, and only 1 can be read")
         content = {"roles": {}} | content | {"probe": RELEASED_SETTINGS | content.get("probe", {})}
-        if changed := [key for key, value in self.identity.items() if content.get(key) != value]:
-            if changed == ["probe"]:
-                now, before = self.identity["probe"], content["probe"]
-                had = (
-                    f"probe.{key}={before.get(key)}" for key in now if now[key] != before.get(key)
-                )
-                changed = [f"probe ({', '.join(had)})"]
-            raise self._taken(f"an evaluation with another {' and '.join(changed)}")
+        stored = {key: content.get(key) for key in self.identity}
+        check_same_settings(self.out, "an evaluation", stored, self.identity)
         return content
 
     @contextmanager
@@ -109,9 +103,6 @@ class ResultStore:
             yield
         except OSError as error:
             raise InputError(f"out={self.out} cannot be used ({error.strerror})") from error
-
-    def _taken(self, contents: str) -> InputError:
-        return InputError(f"{self.out} holds {contents}. Choose another out=")
 
 
 def continued(probe: Probe, out: Path) -> Probe:
@@ -165,8 +156,3 @@ def table(summaries: Mapping[str, Summary]) -> str:
         f"Accuracy in % with probe={first['probe']['name']}. The mean covers {first['coverage']}."
     )
     return "\n".join([*lines, note])
-
-
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from cauker.checks import entries, flag, number, plain, whole
-from cauker.errors import InputError
 from cauker.generator import dense, keyed, toeplitz
 from cauker.generator.gpytorch_kernel import GPyTorch
 from cauker.generator.host import Host
@@ -47,9 +46,7 @@ class Roots:
         self.distinct_kernels = flag("distinct_kernels", distinct_kernels)
         most = min(MAX_STEPS, len(listed)) if distinct_kernels else MAX_STEPS
         self.max_kernels = whole("max_kernels", max_kernels, 1, most)
-        self.product_share = number("product_share", product_share, least=0)
-        if self.product_share > 1:
-            raise InputError(f"product_share must be from 0 to 1, not {product_share!r}")
+        self.product_share = number("product_share", product_share, least=0, most=1)
         self.means = mean_bank(means)
         self.means_per_root = whole("means_per_root", means_per_root, 1, MAX_STEPS)
         # Not buffers: a model's .half() or .float() must not reach these float64 tables.

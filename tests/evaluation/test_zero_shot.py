@@ -173,9 +173,9 @@ def test_another_run_is_never_overwritten(tmp_path, encoder):
     evaluate(**same)
     before = (tmp_path / "out" / "summary.json").read_text()
     for change, message in [
-        ({"encoder": encoder.untrained(1)}, "another encoder"),
-        ({"probe": "ridge"}, "another probe"),
-        ({"seed": 1}, "another seed"),
+        ({"encoder": encoder.untrained(1)}, r"encoder\.weights was"),
+        ({"probe": "ridge"}, "probe.name was paper"),
+        ({"seed": 1}, "seed was 42"),
         ({"archive": open_archive(root, datasets="A")}, "other datasets"),
         ({"archive": open_archive(save(save(tmp_path / "new", "A", seed=1), "B"))}, "or files"),
     ]:
@@ -183,7 +183,7 @@ def test_another_run_is_never_overwritten(tmp_path, encoder):
             evaluate(**same | change)
     assert (tmp_path / "out" / "summary.json").read_text() == before
     (tmp_path / "out" / "summary.json").write_text(before.replace('version": 1', 'version": 2'))
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="format_version 2"):
         evaluate(**same)
     (tmp_path / "out" / "summary.json").unlink()
     with pytest.raises(InputError, match=r"results\.csv from elsewhere"):
