@@ -1,8 +1,11 @@
-"""All that evaluation needs from a model, so that `cauker` never imports one."""
+"""What training, evaluation and analysis use of a model, so that `cauker` never imports one."""
 
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol, Self, runtime_checkable
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 
 class SeriesEncoder(Protocol):
@@ -19,3 +22,39 @@ class GroupedEncoder(Protocol):
 
     def feature_groups(self, **readout: Any) -> list[int]:
         """The sizes of the runs of columns that `embed` gives one channel, in order."""
+
+
+class NetworkEncoder(SeriesEncoder, GroupedEncoder, Protocol):
+    """A network with weights, as training and analysis use it. `models.Encoder` explains each."""
+
+    length: int
+    default_probe: str
+
+    @property
+    def architecture(self) -> str: ...
+
+    @property
+    def device(self) -> torch.device: ...
+
+    def settings(self) -> dict[str, Any]: ...
+
+    def untrained(self, seed: int = 0) -> Self: ...
+
+    def save(self, folder: str | Path) -> None: ...
+
+    def block_outputs(self, series: Tensor) -> list[Tensor]: ...
+
+    def activation_pairs(self, series: Tensor) -> list[tuple[Tensor, Tensor]]: ...
+
+    def pool(self, outputs: list[Tensor], pooling: str | Sequence[str] | None) -> Tensor: ...
+
+    # The rest is torch's.
+    def to(self, device: torch.device) -> Self: ...
+
+    def eval(self) -> Self: ...
+
+    def parameters(self) -> Iterator[nn.Parameter]: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> Any: ...

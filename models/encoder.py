@@ -10,8 +10,9 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
+from cauker import checks
 from cauker.errors import InputError
-from cauker.models import readout
+from cauker.models import readout, storage
 from cauker.models.precision import exact_convolutions, fast_dtype
 
 MAX_PARAMETERS = 4 * 10**9
@@ -21,8 +22,7 @@ class Encoder(nn.Module):
     """A network from (batch, length) series to (batch, features).
 
     A subclass names its `architecture`, passes all its settings to `__init__`, and defines
-    `block_outputs`, or `features` if it is read out in its own way. One line in
-    `weights.ARCHITECTURES` then lets `load` open it.
+    `block_outputs`, or `features` if it is read out in its own way.
     """
 
     architecture: ClassVar[str]
@@ -81,11 +81,24 @@ class Encoder(nn.Module):
 
     def block_outputs(self, series: Tensor) -> list[Tensor]:
         """Each block's (batch, tokens, width) output for (batch, length) series."""
-        raise NotImplementedError
+        raise InputError(
+            f"{self.display_name} does not define block_outputs, so it has no layers to read"
+        )
 
     def activation_pairs(self, series: Tensor) -> list[tuple[Tensor, Tensor]]:
         """(batch, tokens, hidden) values before and after each block's non-linearity."""
-        raise NotImplementedError
+        raise InputError(
+            f"{self.display_name} does not define activation_pairs, so it has none to read"
+        )
+
+    def pretraining_heads(self) -> dict[str, nn.Module]:
+        """The "projector" or "reconstruction" head among the weights, which only a loss uses."""
+        return {}
+
+    def feature_count(self) -> int:
+        """The number of features that `forward` gives."""
+        with self._inference("float32") as encoder:
+            return encoder(torch.zeros(2, self.length, device=self.device)).shape[1]
 
     def embed(
         self,
@@ -167,7 +180,7 @@ class Encoder(nn.Module):
     def check_length(self, length: int) -> None:
         if not self.shortest <= length <= self.longest or length % self.length_multiple:
             raise InputError(
-                f"length {length} does not suit {self.architecture}: it takes multiples of "
+                f"length {length} does not suit {self.display_name}: it takes multiples of "
                 f"{self.length_multiple} from {self.shortest} to {self.longest}"
             )
 
@@ -175,6 +188,11 @@ class Encoder(nn.Module):
         """The nearest length that falls into equal pieces which the network takes."""
         multiple = -(-length // self.longest) * self.length_multiple
         return max(-(-length // multiple) * multiple, self.shortest)
+
+    @property
+    def display_name(self) -> str:
+        """What messages call this network."""
+        return self.architecture
 
     @property
     def device(self) -> torch.device:
@@ -187,8 +205,7 @@ class Encoder(nn.Module):
     @classmethod
     def seeded(cls, seed: int, **settings: Any) -> Self:
         """Build with weights drawn from `seed`, leaving the global generator as it was."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with seeded_generator(seed):
             return cls(**settings)
 
     def untrained(self, seed: int = 0) -> Self:
@@ -199,14 +216,24 @@ class Encoder(nn.Module):
 
     def save(self, folder: str | Path) -> None:
         """Write config.json and model.safetensors into a new folder, which `load` opens."""
-        from cauker.models.weights import save  # weights imports the subclasses
+        settings = self.settings()
+        config = {
+            "format_version": storage.FORMAT_VERSION,
+            "architecture": settings.pop("architecture"),
+            "settings": settings,
+        }
+        storage.write_folder(folder, config, self.state_dict())
 
-        save(self, folder)
+    def export(self, folder: str | Path) -> None:
+        """Write a new folder that `from_pretrained` opens in mantis-tsfm or momentfm."""
+        raise InputError(
+            f"{self.display_name} cannot be exported: mantis-tsfm and momentfm open only Mantis "
+            "and MOMENT. Use save"
+        )
 
     @contextmanager
     def _inference(self, precision: str) -> Iterator[Self]:
-        if precision not in ("fast", "float32"):
-            raise InputError(f"precision must be 'fast' or 'float32', not {precision!r}")
+        checks.choice("precision", precision, ("fast", "float32"))
         reduced = precision == "fast" and fast_dtype(self.device) == torch.bfloat16
         try:
             with (
@@ -227,15 +254,23 @@ class Encoder(nn.Module):
         return copy.deepcopy(self, shared).eval()
 
 
+@contextmanager
+def seeded_generator(seed: int) -> Iterator[None]:
+    """Draw from `seed` on the CPU, and then leave the global generator as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
 def check_settings(*, dropout: float, **sizes: int) -> None:
     """Refuse, by name, a size or a dropout rate from which no network can be built."""
     for name, size in sizes.items():
         largest = 128 if name in ("depth", "heads") else 16_384
-        if type(size) is not int or not 1 <= size <= largest:
-            raise InputError(f"{name} must be a whole number from 1 to {largest}, not {size!r}")
+        checks.whole(name, size, 1, largest)
+        if isinstance(size, float):  # torch takes no 256.0 for a size
+            raise InputError(f"{name} must be a whole number without a point, not {size!r}")
     if "depth" in sizes:
         per_block = 4 * sizes["heads"] * sizes["head_size"] + 3 * sizes["mlp"]
         if sizes["depth"] * sizes["width"] * per_block > MAX_PARAMETERS:
             raise InputError(f"{sizes} is too large: the limit is {MAX_PARAMETERS:,} parameters")
-    if not isinstance(dropout, int | float) or not 0 <= dropout < 1:
-        raise InputError(f"dropout must be at least 0 and below 1, not {dropout!r}")
+    checks.number("dropout", dropout, least=0, below=1)

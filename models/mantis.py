@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from cauker.errors import InputError
 from cauker.models.encoder import check_settings
 from cauker.models.mantis_tokens import PATCHES, TokenGenerator
+from cauker.models.positions import rotary_order, sinusoids
 from cauker.models.readout import POOLINGS
-from cauker.models.transformer import Style, TransformerEncoder, sinusoids
+from cauker.models.transformer import Style, TransformerEncoder
 
 V1 = Style(
     rms_norm=False,
@@ -62,6 +63,9 @@ class MantisFamily(TransformerEncoder):
             class_vector=self.class_vector,
             positions=self.position_table,
         )
+
+    def pretraining_heads(self) -> dict[str, nn.Module]:
+        return {"projector": self.projector}
 
     def project(self, series: Tensor) -> Tensor:
         """(batch, length) to the (batch, width) output of the contrastive head."""
@@ -124,11 +128,6 @@ class MantisV2(MantisFamily):
 
     def positions(self, tokens: Tensor) -> dict[str, Tensor]:
         return {"rotation": self.rotation}
-
-
-def rotary_order(head_size: int) -> Tensor:
-    """The published channel at each of ours. They rotate neighbours; we keep pairs half apart."""
-    return torch.arange(head_size).view(-1, 2).T.flatten()
 
 
 def _rotation(tokens: int, size: int) -> Tensor:

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from cauker.errors import InputError
 from cauker.models import operations
 from cauker.models.encoder import check_settings
-from cauker.models.transformer import AddNorm, Block, Style, TransformerEncoder, sinusoids
+from cauker.models.positions import BUCKETS, sinusoids
+from cauker.models.transformer import AddNorm, Block, Style, TransformerEncoder
 
 PATCH = 8
-BUCKETS = 32
 # A distance's bucket is the number of these that it reaches: exact below 8, then logarithmic.
 BUCKET_STARTS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91)
 T5 = Style(
@@ -78,6 +78,9 @@ class Moment(TransformerEncoder):
     def features_about(self, deviations: Tensor, levels: Tensor, **keywords: Any) -> Tensor:
         """MOMENT takes out the level itself, so it is never added."""
         return super().features_about(deviations, torch.zeros_like(levels), **keywords)
+
+    def pretraining_heads(self) -> dict[str, nn.Module]:
+        return {"reconstruction": self.head}
 
     def reconstruct(self, series: Tensor, visible: Tensor) -> Tensor:
         """Predict all of (batch, length) from the patches where `visible` is true.

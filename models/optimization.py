@@ -12,23 +12,12 @@ from typing import Any
 import torch
 from torch import nn
 
+from cauker import checks
 from cauker.errors import InputError
 from cauker.models.muon import Muon
 
 MIN_MATRIX_SIDE = 32
 """Thinner weights are embeddings, heads or per-channel filters, which AdamW serves better."""
-
-
-def check_number(name: str, value: Any, least: float, below: float = math.inf) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value < below:
-        limit = "up" if below == math.inf else f"to below {below}"
-        raise InputError(f"{name} must be a number from {least} {limit}, not {value!r}")
-
-
-def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
-    if value not in choices:
-        listed = ", ".join(str(choice).lower() for choice in choices)
-        raise InputError(f"{name} must be one of {listed}, not {value!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,25 +35,25 @@ class Optimization:
     floor: float = 0.0
 
     def __post_init__(self) -> None:
-        check_choice("optimizer.name", self.name, ("adamw", "muon"))
-        check_choice("optimizer.schedule", self.schedule, ("cosine", "cosine_by_epoch"))
-        check_number("optimizer.lr", self.lr, 0)
-        check_number("optimizer.weight_decay", self.weight_decay, 0)
-        check_number("optimizer.warmup", self.warmup, 0, 1)
-        check_number("optimizer.floor", self.floor, 0, 1)
-        if not isinstance(self.betas, Sequence) or len(self.betas) != 2:
+        checks.choice("optimizer.name", self.name, ("adamw", "muon"))
+        checks.choice("optimizer.schedule", self.schedule, ("cosine", "cosine_by_epoch"))
+        checks.number("optimizer.lr", self.lr, least=0)
+        checks.number("optimizer.weight_decay", self.weight_decay, least=0)
+        checks.number("optimizer.warmup", self.warmup, least=0, below=1)
+        checks.number("optimizer.floor", self.floor, least=0, below=1)
+        if len(checks.entries("optimizer.betas", self.betas)) != 2:
             raise InputError(f"optimizer.betas must be two numbers, not {self.betas!r}")
         for beta in self.betas:
-            check_number("optimizer.betas", beta, 0, 1)
+            checks.number("optimizer.betas", beta, least=0, below=1)
         if self.clip_norm is not None:
-            check_number("optimizer.clip_norm", self.clip_norm, 1e-9)
+            checks.number("optimizer.clip_norm", self.clip_norm, least=1e-9)
         if (self.schedule == "cosine_by_epoch") != (self.warmup_steps is not None):
             raise InputError(
                 "optimizer.warmup_steps and optimizer.schedule=cosine_by_epoch go together; "
                 "the plain cosine takes optimizer.warmup, a share of the run"
             )
         if self.warmup_steps is not None:
-            check_number("optimizer.warmup_steps", self.warmup_steps, 1)
+            checks.number("optimizer.warmup_steps", self.warmup_steps, least=1)
 
     def rate(self, *, done: float, step: int, steps_per_epoch: int | None) -> float:
         """The learning rate of `step`, halfway through which a share `done` of the run is over."""
@@ -75,11 +64,11 @@ class Optimization:
             if epoch_start == 0:
                 height = min(1.0, step / self.warmup_steps)
             else:
-                height = _cosine(done * epoch_start / (step + 0.5))
+                height = cosine(done * epoch_start / (step + 0.5))
         elif done < self.warmup:
             height = done / self.warmup
         else:
-            height = _cosine((done - self.warmup) / (1 - self.warmup))
+            height = cosine((done - self.warmup) / (1 - self.warmup))
         return self.lr * (self.floor + (1 - self.floor) * height)
 
     def optimizers(self, network: nn.Module) -> list[torch.optim.Optimizer]:
@@ -108,5 +97,6 @@ class Optimization:
         return muon
 
 
-def _cosine(share: float) -> float:
+def cosine(share: float) -> float:
+    """Falls from 1 to 0 as the `share` of the schedule that is done goes from 0 to 1."""
     return (1 + math.cos(math.pi * min(share, 1.0))) / 2

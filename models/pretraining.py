@@ -16,12 +16,13 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.strategies import ParallelStrategy
 from torch import Tensor
 
+from cauker import checks
 from cauker.data.order import keyed_rng
 from cauker.device import takes_cpu_path
 from cauker.errors import InputError
 from cauker.models.encoder import Encoder
 from cauker.models.memory import keep_freed_memory
-from cauker.models.optimization import Optimization, check_choice
+from cauker.models.optimization import Optimization
 from cauker.models.precision import compiled, exact_convolutions, fast_dtype
 
 FORMAT_VERSION = 1
@@ -49,7 +50,7 @@ class Pretraining(LightningModule):
         steps_per_epoch: int | None = None,
     ) -> None:
         super().__init__()
-        check_choice("trainer.precision", precision, ("auto", "float32", "bfloat16"))
+        checks.choice("trainer.precision", precision, ("auto", "float32", "bfloat16"))
         self.automatic_optimization = False
         self.encoder = encoder
         self.optimization = optimization or Optimization()
@@ -68,6 +69,12 @@ class Pretraining(LightningModule):
     def held_out(self, series: Tensor) -> dict[str, Tensor]:
         """Figures on series that training never sees. Runs in evaluation mode, on one rank."""
         return {}
+
+    def freeze_heads(self, *, but: str | None = None) -> None:
+        """Freeze the encoder's pretraining heads. DDP refuses weights that get no gradient."""
+        for name, head in self.encoder.pretraining_heads().items():
+            if name != but:
+                head.requires_grad_(False)
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         """Override freely: the schedule scales every group's rate in proportion."""

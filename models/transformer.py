@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cauker.models import operations, readout
+from cauker.models import operations, readout, storage, upstream
 from cauker.models.encoder import Encoder
 
 
@@ -178,14 +178,4 @@ class TransformerEncoder(Encoder):
         return [(each, operations.ACTIVATIONS[self.style.activation](each)) for each in inputs]
 
     def export(self, folder: str | Path) -> None:
-        """Write a new folder that `from_pretrained` opens in mantis-tsfm or momentfm."""
-        from cauker.models.weights import export  # weights imports the subclasses
-
-        export(self, folder)
-
-
-def sinusoids(positions: int, width: int) -> Tensor:
-    """The (positions, width) table with sines in even columns and cosines in odd ones."""
-    frequencies = 10_000 ** -(torch.arange(0, width, 2, dtype=torch.float64) / width)
-    angles = torch.arange(positions)[:, None] * frequencies
-    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)[:, :width].float()
+        storage.write_folder(folder, upstream.config(self), upstream.exported(self))

@@ -11,10 +11,8 @@ from torch import Tensor
 
 from cauker.errors import InputError
 from cauker.models.encoder import Encoder
-from cauker.models.mantis import rotary_order
 from cauker.models.mantis_tokens import PATCHES, SCALAR_WIDTH, SCALES
-from cauker.models.moment import BUCKETS, PATCH
-from cauker.models.transformer import sinusoids
+from cauker.models.positions import BUCKETS, rotary_order, sinusoids
 
 # Their name, our name, and the index of their tensor in ours.
 Slot = tuple[str, str, Any]
@@ -46,8 +44,8 @@ MANTIS_FIXED = {
 }
 MOMENT_FIXED = {
     "transformer_type": "encoder_only",
-    "patch_len": PATCH,
-    "patch_stride_len": PATCH,
+    "patch_len": 8,
+    "patch_stride_len": 8,
     "add_positional_embedding": True,
 }
 T5_FIXED = {

@@ -1,6 +1,5 @@
-"""Saving encoders, and opening ours and the published ones. No file is allowed to run code."""
+"""Opening weights: ours, users' and the published ones. No file is allowed to run code."""
 
-import hashlib
 import inspect
 import json
 import re
@@ -12,79 +11,85 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from cauker.errors import InputError
-from cauker.files import atomic_path
+from cauker.checks import plain
+from cauker.errors import InputError, NeedsNetwork
 from cauker.models import upstream
-from cauker.models.encoder import Encoder
+from cauker.models.custom import DEFAULT_LENGTH, CustomEncoder, Network, as_encoder
+from cauker.models.encoder import Encoder, seeded_generator
 from cauker.models.mantis import Mantis, MantisV2
 from cauker.models.moment import Moment
 from cauker.models.pyramid import Pyramid
+from cauker.models.storage import CONFIG, FORMAT_VERSION, SAFETENSORS, digest, serialize
 
 ARCHITECTURES: dict[str, type[Encoder]] = {
     network.architecture: network for network in (Mantis, MantisV2, Moment, Pyramid)
 }
-FORMAT_VERSION = 1
 PRETRAINED = Path(__file__).parent / "pretrained"
-CONFIG = "config.json"
-WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+WEIGHTS = (SAFETENSORS, "pytorch_model.bin")
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
-def load(source: str | Path) -> Encoder:
+def load(
+    source: str | Path, *, network: Network | None = None, arguments: dict[str, Any] | None = None
+) -> Encoder:
     """Open an encoder, on the CPU and in evaluation mode.
 
     `source` is a model folder, a run folder, a checkpoint, a folder or file in the layout of the
     Mantis or MOMENT authors, a Hugging Face name, or "pretrained".
+
+    The weights of your own network need that `network`: a module, which is copied, or a function
+    that builds one. Its `arguments`, if given, must be those that it was trained with.
     """
     try:
         file = _weights_file(source)
         content = _read_weights(file)
         if "encoder_settings" in content:
-            return _from_checkpoint(content)
-        config = _read_config(file.with_name(CONFIG))
-        tensors = _tensors(content.get("net_param", content))
-        if "architecture" not in config:
-            return _from_published(config, tensors)
-        _check_version(config)
-        if config.get("sha256") != _digest(file):
-            raise InputError(f"{file.name} is damaged, or is not the file that {CONFIG} describes")
-        encoder = _from_ours(
-            {"architecture": config["architecture"], **config["settings"]}, tensors
-        )
-        if source == "pretrained":
-            encoder.default_probe = "best"
-        return encoder
+            settings, tensors = _from_checkpoint(content)
+        else:
+            config = _read_config(file.with_name(CONFIG))
+            tensors = _tensors(content.get("net_param", content))
+            if "architecture" not in config:
+                if network is not None:
+                    raise InputError("CauKer did not save these weights, so they take no network")
+                return _from_published(config, tensors)
+            _check_version(config)
+            if config.get("sha256") != digest(file):
+                raise InputError(
+                    f"{file.name} is damaged, or is not the file that {CONFIG} describes"
+                )
+            settings = {"architecture": config["architecture"], **config["settings"]}
+        encoder = _build(settings) if network is None else _build_own(settings, network, arguments)
+        _check_tensors(tensors, encoder.state_dict())
+        encoder.load_state_dict(tensors)
+    except NeedsNetwork as error:
+        raise NeedsNetwork(f"cannot load {source}: {error}") from None
     except (InputError, OSError) as error:
         raise InputError(f"cannot load {source}: {error}") from None
+    if source == "pretrained":
+        encoder.default_probe = "best"
+    return encoder
 
 
-def save(encoder: Encoder, folder: str | Path) -> None:
-    settings = encoder.settings()
-    config = {"architecture": settings.pop("architecture"), "settings": settings}
-    _write(folder, {"format_version": FORMAT_VERSION, **config}, encoder.state_dict())
+def create(network: Network, **settings: Any) -> Encoder:
+    """A new encoder, as `as_encoder` makes it, of which it is sure that it can be saved."""
+    encoder = as_encoder(network, **settings)
+    if type(encoder) not in ARCHITECTURES.values():
+        _check_can_be_saved(encoder)
+    return encoder
 
 
-def export(encoder: Encoder, folder: str | Path) -> None:
-    _write(folder, upstream.config(encoder), upstream.exported(encoder))
-
-
-def _write(folder: str | Path, config: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    folder = Path(folder).expanduser().resolve()
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists: save into a new folder")
-    # Copies, because safetensors refuses tensors that share memory.
-    copies = {name: each.cpu().contiguous().clone() for name, each in tensors.items()}
-    with atomic_path(folder) as partial:
-        partial.mkdir()
-        (partial / WEIGHTS[0]).write_bytes(safetensors.torch.save(copies, {"format": "pt"}))
-        if "format_version" in config:
-            config = {**config, "sha256": _digest(partial / WEIGHTS[0])}
-        (partial / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+def _check_can_be_saved(encoder: Encoder) -> None:
+    """Go through saving and rebuilding in memory, so that no training is lost to a fault there."""
+    try:
+        json.dumps(encoder.settings())
+        serialize(encoder.state_dict())
+        encoder.untrained().load_state_dict(encoder.state_dict())
+    except Exception as error:  # the user's code may fail in any way
+        raise InputError(
+            f"the model could not be saved and opened again: {error}. Its state "
+            "must be tensors and its settings plain values, and a subclass of Encoder must set "
+            "architecture and pass every setting to Encoder.__init__"
+        ) from error
 
 
 def _weights_file(source: str | Path) -> Path:
@@ -176,28 +181,22 @@ def _check_version(content: dict[str, Any]) -> None:
         )
 
 
-def _from_checkpoint(checkpoint: dict[str, Any]) -> Encoder:
+def _from_checkpoint(checkpoint: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The encoder's settings and weights, without those of its objective."""
     _check_version(checkpoint)
     tensors = {
         name.removeprefix("encoder."): each
         for name, each in _tensors(checkpoint.get("state_dict")).items()
         if name.startswith("encoder.")
     }
-    return _from_ours(checkpoint["encoder_settings"], tensors)
-
-
-def _from_ours(settings: dict[str, Any], tensors: dict[str, Tensor]) -> Encoder:
-    encoder = _build(**settings)
-    _check_tensors(tensors, encoder.state_dict())
-    encoder.load_state_dict(tensors)
-    return encoder
+    return checkpoint["encoder_settings"], tensors
 
 
 def _from_published(config: dict[str, Any], tensors: dict[str, Tensor]) -> Encoder:
     if any(name.startswith("blocks.") for name in tensors):
         raise InputError(f"the {CONFIG} that belongs beside these weights is missing")
     tensors = upstream.current_names(tensors)
-    encoder = _build(**upstream.read_settings(config, tensors))
+    encoder = _build(upstream.read_settings(config, tensors))
     expected = upstream.to_theirs(encoder, encoder.state_dict())
     # Only pretraining uses Mantis's projector. UTICA has none, and V1 doubles its width when it is
     # built for a combined read-out: either way it stays fresh.
@@ -211,15 +210,48 @@ def _from_published(config: dict[str, Any], tensors: dict[str, Tensor]) -> Encod
     return encoder
 
 
-def _build(architecture: Any = None, **settings: Any) -> Encoder:
+def _build(stored: dict[str, Any]) -> Encoder:
+    settings = dict(stored)
+    architecture = settings.pop("architecture", None)
     if str(architecture) not in ARCHITECTURES:
-        raise InputError(f"architecture {architecture!r} is not one of {', '.join(ARCHITECTURES)}")
+        raise _needs_network(stored)
     network = ARCHITECTURES[architecture]
     try:
         inspect.signature(network).bind(**settings)
     except TypeError as error:
         raise InputError(f"{architecture} {error}") from None
     return network.seeded(0, **settings).eval()
+
+
+def _build_own(
+    stored: dict[str, Any], network: Network, arguments: dict[str, Any] | None
+) -> Encoder:
+    with seeded_generator(0):
+        encoder = as_encoder(
+            network,
+            length=stored.get("length", DEFAULT_LENGTH),
+            arguments=stored.get("arguments") if arguments is None else arguments,
+        )
+    if encoder.architecture != stored.get("architecture"):
+        raise _needs_network(stored)
+    # A setting such as a dilation changes the function and no weight's shape.
+    before, now = stored, encoder.settings()
+    if encoder.architecture == CustomEncoder.architecture:
+        before, now = stored.get("arguments", {}), now["arguments"]
+    for name in sorted(before.keys() | now.keys()):
+        if plain(before.get(name)) != plain(now.get(name)):
+            raise InputError(
+                f"it was trained with model.{name}={before.get(name)}, not {now.get(name)}"
+            )
+    return encoder.eval()
+
+
+def _needs_network(stored: dict[str, Any]) -> NeedsNetwork:
+    return NeedsNetwork(
+        f"architecture {stored.get('name', stored.get('architecture'))!r} is not one of "
+        f"{', '.join(ARCHITECTURES)}. If it is your own, give it as in training, with "
+        "--config-dir and model=, or in Python with load(source, network=module)"
+    )
 
 
 def _check_tensors(found: dict[str, Tensor], expected: dict[str, Tensor]) -> None:
@@ -235,5 +267,6 @@ def _check_tensors(found: dict[str, Tensor], expected: dict[str, Tensor]) -> Non
                 f"the weights do not fit the settings: {name} has shape {tuple(tensor.shape)}, "
                 f"not {tuple(expected[name].shape)}"
             )
-        if not tensor.isfinite().all():
+        # A network may keep infinities on purpose, as in an attention mask.
+        if not tensor.isfinite().all() and not tensor.equal(expected[name]):
             raise InputError(f"{name} holds NaN or infinite values")

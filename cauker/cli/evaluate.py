@@ -8,31 +8,39 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from cauker.cli.hydra_entry import CONFIGS, one_clear_error
+from cauker import checks
+from cauker.cli.hydra_entry import (
+    CONFIGS,
+    is_shipped_model,
+    make_config_dir_importable,
+    one_clear_error,
+    resolved,
+)
 from cauker.errors import InputError
+from cauker.training.start import fresh_encoder, saved_encoder
+
+UNTRAINED_LENGTH = 512
+"""Where a plain module with no `length` argument and no checkpoint reads series."""
 
 
 def run(config: DictConfig) -> None:
     if not str(config.data.get("_target_")).endswith("open_archive"):
         raise InputError("this data= is a training corpus. Use ucr_sample, ucr, uea or data.root=")
-    if not isinstance(config.untrained, bool):
-        raise InputError(f"untrained must be true or false, not {config.untrained!r}")
-    if "model" in config and config.checkpoint is not None:
-        raise InputError("give checkpoint= or model=, not both: a checkpoint has its architecture")
-    if "model" in config and not config.untrained:
-        raise InputError("model= has no weights: add untrained=true, or give checkpoint= instead")
+    checks.flag("untrained", config.untrained)
+    if "model" in config and config.checkpoint is None and not config.untrained:
+        raise InputError("model= has no weights: add untrained=true, or give checkpoint=")
 
     from cauker.device import choose_device
     from cauker.evaluation import Probe, evaluate, evaluate_reference
-    from cauker.evaluation.benchmark import check_reference, check_seed
     from cauker.evaluation.probe import default_probe
+    from cauker.evaluation.references import REFERENCES
     from cauker.evaluation.results import table
 
     references = config.references or []
     references = [references] if isinstance(references, str) else list(references)
     for name in references:
-        check_reference(name)
-    check_seed(config.seed)
+        checks.choice("references", name, REFERENCES)
+    checks.seed(config.seed)
     encoder = _encoder(config).to(choose_device(config.device))
     probe = Probe.of(_probe(config, default_probe(encoder)))
     archive = hydra.utils.instantiate(config.data, _convert_="all")
@@ -61,16 +69,23 @@ def _probe(config: DictConfig, default: str) -> Any:
 
 
 def _encoder(config: DictConfig) -> Any:
-    if "model" in config:
-        encoder = hydra.utils.instantiate(config.model, _convert_="all")
+    model = resolved(config.model) if "model" in config else None
+    if model is not None and config.checkpoint is None:
+        encoder = fresh_encoder(model, default_length=UNTRAINED_LENGTH)
     else:
-        load = hydra.utils.get_method(config.loader)
-        encoder = load("pretrained" if config.checkpoint is None else str(config.checkpoint))
+        source = "pretrained" if config.checkpoint is None else str(config.checkpoint)
+        encoder = saved_encoder({"loader": {"_target_": config.loader}, "model": model}, source)
+        if model is not None and is_shipped_model(encoder.architecture):
+            raise InputError(
+                f"give checkpoint= or model=, not both: {source} brings its architecture, "
+                f"{encoder.architecture}"
+            )
     return encoder.untrained(config.seed) if config.untrained else encoder
 
 
 @hydra.main(config_path=CONFIGS, config_name="evaluate", version_base="1.3")
 def main(config: DictConfig) -> None:
+    make_config_dir_importable()
     with one_clear_error():
         run(config)
 

@@ -8,28 +8,21 @@ from importlib import import_module
 import hydra
 from omegaconf import DictConfig, OmegaConf
 
-from cauker.cli.hydra_entry import CONFIGS, one_clear_error
+from cauker.cli.hydra_entry import CONFIGS, make_config_dir_importable, one_clear_error, resolved
 from cauker.errors import InputError
+from cauker.training.build import build
 
 
 def generate(config: DictConfig) -> None:
     if OmegaConf.is_missing(config, "out") or not config.out:
         raise InputError("out is not set: give a file, such as out=corpus.arrow")
 
-    import torch
-
     from cauker.data.corpus import GeneratedCorpus
     from cauker.data.export import write_corpus
+    from cauker.device import choose_device
 
-    device = config.device
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError, TypeError) as error:
-        raise InputError(f"device={device} cannot be used: {error}") from error
-
-    generator = hydra.utils.instantiate(config.generator, _convert_="all")
+    device = choose_device(config.device)
+    generator = build(resolved(config.generator))
     corpus = GeneratedCorpus(generator=generator, size=config.size, seed=config.seed).to(device)
     if write_corpus(corpus, str(config.out), progress=config.progress):
         print(f"Wrote {corpus.size:,} series of length {corpus.length} to {config.out}")
@@ -46,6 +39,7 @@ def main(config: DictConfig) -> None:
     import_module("cauker.generator")
     gc.freeze()
     gc.enable()
+    make_config_dir_importable()
     with one_clear_error():
         generate(config)
 

@@ -1,6 +1,5 @@
 """`cauker-train`: pretrain one encoder, or a sweep of them with -m."""
 
-import re
 import sys
 import tempfile
 import warnings
@@ -10,13 +9,20 @@ from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import CompactHydraException, HydraException
+from hydra.errors import CompactHydraException
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from cauker.cli.hydra_entry import CONFIGS, one_clear_error
+from cauker.cli.hydra_entry import (
+    CONFIGS,
+    is_shipped_model,
+    make_config_dir_importable,
+    one_clear_error,
+    resolved,
+)
+from cauker.cli.objective import accept_any_objective_setting, with_objective
+from cauker.cli.swept import note_swept_names, swept_values
 from cauker.errors import InputError
 from cauker.files import writing
 from cauker.training import gpus
@@ -40,6 +46,7 @@ def gpu_count(accelerator: str, devices: int) -> int | None:
 
 for resolver in (aeon_data, cell_name, gpu_count):
     OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
+accept_any_objective_setting()
 # configs/hydra/launcher/ takes the plugin's names on purpose, to give them better defaults.
 warnings.filterwarnings("ignore", r"\s*'hydra/launcher/\w+' is validated against ConfigStore")
 
@@ -58,52 +65,48 @@ class MakeOut(Callback):
                 OmegaConf.save(config, file)
 
 
-def resolved(config: DictConfig) -> Any:
+class NoteSwept(Callback):
+    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        note_swept_names(config)
+
+
+def starting_weights(config: dict[str, Any], out: Path) -> dict[str, Any] | None:
+    """What `weights=` holds. Once the run is trained they may be gone, and its record says."""
+    if config["weights"] is None:
+        return None
     try:
-        return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    except OmegaConfBaseException as error:
-        raise InputError(f"{error.full_key} has no value: {str(error).splitlines()[0]}") from None
+        return describe_start(config)
+    except InputError:
+        if not RunFolder(out).model.exists():
+            raise
+        return RunFolder(out).record().get("start")
 
 
-def suited_to(architecture: str, config: DictConfig, overrides: list[str]) -> DictConfig:
-    """The config as `model=architecture` would make it, unless the user chose an objective."""
-    names = {text.lstrip("+").partition("=")[0] for text in overrides}
-    network = hydra.utils.get_object(config.model._target_)
-    if (
-        names & {"model", "objective._target_"}
-        or getattr(network, "architecture", "") == architecture
-    ):
-        return config
-    strict = [re.sub(r"^\++(?=objective\.)", "", text) for text in overrides]
-    try:
-        return hydra.compose(HydraConfig.get().job.config_name, [*strict, f"model={architecture}"])
-    except HydraException:  # the settings given are those of the objective already chosen
-        return config
-
-
-def train(config: DictConfig) -> None:
+def train(draft: DictConfig) -> None:
+    make_config_dir_importable()
     launch = HydraConfig.get()
     out, overrides = Path(launch.runtime.output_dir), list(launch.overrides.task)
-    plain = resolved(config)
+    start = starting_weights(resolved(draft), out)
+    architecture = start["architecture"] if start else None
+    plain = with_objective(draft, architecture)
+
     origin: dict[str, Any] = {name: launch.runtime.choices.get(name) for name in CHOICES}
-    origin |= {"seed": plain["seed"], "overrides": overrides}
+    origin |= {"seed": plain["seed"], "overrides": overrides, "swept": {}}
     if plain["weights"] is not None:
-        if changed := [text for text in overrides if text.lstrip("+").startswith("model.")]:
-            raise InputError(f"weights bring their own architecture, so drop {' '.join(changed)}")
-        try:
-            start: Any = describe_start(plain)
-        except InputError:
-            if not RunFolder(out).model.exists():
-                raise
-            start = RunFolder(out).record().get("start")  # training needs them no more
-        if start:
-            plain = resolved(suited_to(start["architecture"], config, overrides))
-        plain["model"], origin["model"], origin["start"] = None, str(plain["weights"]), start
+        origin["start"] = start
+        # Only the weights of a user's own network need `model`.
+        if architecture is None or is_shipped_model(architecture):
+            if changed := [text for text in overrides if text.lstrip("+").startswith("model.")]:
+                raise InputError(
+                    f"weights bring their own architecture, so drop {' '.join(changed)}"
+                )
+            plain["model"], origin["model"] = None, str(plain["weights"])
     plain["out"] = str(out)
     del plain["real"]  # `data` now holds whichever of these paths the run uses
     is_sweep = launch.mode == RunMode.MULTIRUN
     if is_sweep:
         origin["sweep"] = Path(launch.sweep.dir).resolve().name
+        origin["swept"] = swept_values(overrides)
     launcher = launch.runtime.choices["hydra/launcher"] if is_sweep else None
     locks = Path(launch.sweep.dir, ".submitit", "gpus") if launcher == "submitit_local" else None
     with gpus.own_gpus(plain["trainer"], locks) if locks else nullcontext():
@@ -129,9 +132,6 @@ def command(config: DictConfig) -> None:
 def main() -> None:
     if not can_start_ranks() and any("launcher=submitit" in text for text in sys.argv):
         sys.exit("error: submitit is not supported on Windows: use WSL, or the default launcher")
-    if any(text.startswith("weights=") for text in sys.argv):
-        # Hydra must let these pass: which objective they belong to shows once the weights are open.
-        sys.argv = [re.sub(r"^(?=objective\.)", "++", text) for text in sys.argv]
     gpus.note_visible()
     command()
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from torch import Tensor
 
+from cauker import checks
 from cauker.data.resample import resize
 from cauker.errors import InputError
 from cauker.models.objectives.augment import random_visible
 from cauker.models.operations import standardize
-from cauker.models.optimization import check_number
 from cauker.models.pretraining import Pretraining
 
 
@@ -22,12 +22,13 @@ class Masked(Pretraining):
 
     def __init__(self, *, mask_ratio: float = 0.3, **settings: Any) -> None:
         super().__init__(**settings)
-        if not hasattr(self.encoder, "reconstruct"):
+        if "reconstruction" not in self.encoder.pretraining_heads():
             raise InputError(
-                f"the masked objective needs a reconstruction head, and {self.encoder.architecture}"
-                f" has none: model={self.encoder.architecture} brings its own objective"
+                f"objective=masked needs a reconstruction head, and {self.encoder.display_name} "
+                "has none: choose objective=contrastive or objective=few_shot"
             )
-        check_number("objective.mask_ratio", mask_ratio, 0, 1)
+        self.freeze_heads(but="reconstruction")
+        checks.number("objective.mask_ratio", mask_ratio, least=0, below=1)
         encoder: Any = self.encoder
         self.patch: int = encoder.patch
         self.patches = self.encoder.length // self.patch

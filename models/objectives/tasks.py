@@ -23,15 +23,17 @@ SHORTEST_SPAN = 0.25
 
 def make_tasks(curves: Tensor, *, tasks: int, size: int, length: int) -> tuple[Tensor, Tensor]:
     """(tasks, size, length) series and their (tasks, size) labels, from standardised curves."""
-    maker = TaskSampler(curves, tasks=tasks, size=size, length=length)
-    return maker.in_units(maker.measured(maker.signal())), maker.labels
+    sampler = TaskSampler(curves, tasks=tasks, size=size, length=length)
+    return sampler.in_units(sampler.measured(sampler.signal())), sampler.labels
 
 
 class TaskSampler:
     def __init__(self, curves: Tensor, *, tasks: int, size: int, length: int) -> None:
         self.curves, self.tasks, self.size, self.device = curves, tasks, size, curves.device
         self.length, self.time = length, torch.linspace(0, 1, length, device=self.device)
-        classes = (2 << torch.randint(4, (tasks, 1), device=self.device)).clamp(max=MAX_CLASSES)
+        # A quarter of the tasks have 2 classes, a quarter have 4, and half have MAX_CLASSES.
+        quarter = torch.randint(4, (tasks, 1), device=self.device)
+        classes = torch.where(quarter == 0, 2, torch.where(quarter == 1, 4, MAX_CLASSES))
         self.labels = torch.arange(size, device=self.device) % classes
 
     def signal(self) -> Tensor:
@@ -187,4 +189,5 @@ def _running_sum(values: Tensor) -> Tensor:
 
 
 def _standard(values: Tensor, axes: int = 1) -> Tensor:
+    """Over the last `axes`. These values are moderate, so need none of `standardize`'s scaling."""
     return layer_norm(values, values.shape[-axes:], eps=1e-12)

@@ -1,0 +1,2 @@
+_target_: mine.Tiny
+width: 32

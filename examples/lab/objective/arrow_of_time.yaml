@@ -1,0 +1,2 @@
+_target_: mine.ArrowOfTime
+label_smoothing: 0.1
