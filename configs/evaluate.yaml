@@ -27,6 +27,7 @@ hydra:
         cauker-evaluate checkpoint=outputs/run/model data=ucr out=scores
         cauker-evaluate checkpoint=pretrained probe=best data.root=my_datasets
         cauker-evaluate model=mantis untrained=true data.datasets=[GunPoint,OSULeaf]
+        cauker-evaluate --config-dir lab model=my_network checkpoint=outputs/run
 
       data:  ucr_sample, ucr, uea
       probe: paper, best, forest, svm, logistic, ridge; auto is best for the shipped encoder, else paper

@@ -1,10 +1,12 @@
 defaults:
+  - optional hydra/draft@_global_: objective  # see cauker/cli/objective.py
   - _self_
   - trainer: default
   - logger: csv
   - generator: released
   - data: cauker_100k
-  - model: mantis  # brings its objective
+  - model: mantis
+  - objective: null  # default: the model's own, and contrastive if it names none
   - probe: paper
   - data@score.data: ucr_sample
   - experiment: null
@@ -55,6 +57,8 @@ hydra:
   callbacks:
     make_out:
       _target_: cauker.cli.train.MakeOut
+    note_swept:
+      _target_: cauker.cli.train.NoteSwept
   job_logging:
     root:
       level: WARNING
@@ -69,6 +73,7 @@ hydra:
 
         cauker-train experiment=quickstart
         cauker-train model=mantis data=cauker_1m out=runs/mantis
+        cauker-train --config-dir lab model=my_network objective=few_shot
         cauker-train -m experiment=data_scaling_mantis_small out=sweeps/data
 
       Choose from these groups with group=name:

@@ -1,4 +1,5 @@
-_target_: cauker.data.corpus.GeneratedCorpus
-generator: ${generator}
+defaults:
+  - cauker_endless
+  - _self_
+
 size: 5_000_000
-seed: ${seed}

@@ -1,18 +1,7 @@
 # The authors' second script, without losing the series whose factorisation fails.
-_target_: cauker.generator.CauKer
-length: 512
+defaults:
+  - released
+  - _self_
+
 kernels: v2
-extra_kernels: []
-max_kernels: 7
-distinct_kernels: false
-product_share: 0.5
-means: [zero, linear, exponential, spikes]
-means_per_root: 2
-nodes: 18
-max_parents: 6
-observed: 4
 activations: [sigmoid, sine, modulo, tanh, softplus, swish, gaussian]
-edge_activations: false
-weight_std: 1.0
-bias_std: 1.0
-replace_constant: false

@@ -1,9 +1,8 @@
 # 461,952 parameters, for the quick start: three narrow blocks learn more in a minute than one wide.
 defaults:
-  - /objective: contrastive
+  - mantis
+  - _self_
 
-_target_: cauker.models.Mantis
-length: 512
 width: 128
 depth: 3
 heads: 4

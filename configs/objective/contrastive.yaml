@@ -4,5 +4,5 @@ objective:
   temperature: 0.1
   crop: 0.2                # each view loses up to this share of the series
   crop_per_series: true    # false: one crop for the whole batch, as published
-  projector: true          # false: the loss reads the class token
+  projector: true          # false: the loss reads the embedding itself
   gather_negatives: false  # true: contrast with the series of every device

@@ -5,15 +5,14 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 
 import gpytorch
 import numpy as np
 import torch
+from hydra import compose, initialize_config_module
 from hydra.utils import instantiate
 from numba import njit
-from omegaconf import OmegaConf
 
 from cauker.generator import CauKer, KernelSynth, SeriesGenerator, keyed, toeplitz
 from cauker.generator.host import Host
@@ -141,7 +140,8 @@ def rows(device: torch.device, quick: bool) -> Iterator[Row]:
         )
 
     for name in PRESETS:
-        config = OmegaConf.load(str(files("cauker.configs") / "generator" / f"{name}.yaml"))
+        with initialize_config_module("cauker.configs", version_base="1.3"):
+            config = compose("generate", [f"generator={name}"]).generator
         preset = rate(instantiate(config).to(device), size, repeats)
         yield Row(work=f"generator={name}", ours=preset, peer="CauKer", theirs=ours, goal=0.5)
 

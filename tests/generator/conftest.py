@@ -16,11 +16,14 @@ def peers():
 
 @pytest.fixture(scope="session")
 def preset():
+    from hydra import compose, initialize_config_module
     from hydra.utils import instantiate
     from omegaconf import OmegaConf
 
     def build(name, **overrides):
-        config = OmegaConf.load(ROOT / f"configs/generator/{name}.yaml")
+        with initialize_config_module("cauker.configs", version_base="1.3"):
+            config = compose("generate", [f"generator={name}"]).generator
+        OmegaConf.set_struct(config, False)
         return instantiate(OmegaConf.merge(config, overrides))
 
     return build
