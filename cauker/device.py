@@ -12,10 +12,16 @@ REHEARSING = os.environ.get("CAUKER_REHEARSE_CUDA") == "1"
 HAS_TRITON = find_spec("triton") is not None
 
 
-def choose_device(name: str | torch.device) -> torch.device:
-    """The named device, or for "auto" CUDA where there is one."""
+def device_name(name: str | torch.device) -> str | torch.device:
+    """`name` in torch's words: "auto" is CUDA where there is one, and "gpu" is CUDA."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    return "cuda" if name == "gpu" else name
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    """The device that a setting names, if it can be used."""
+    name = device_name(name)
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, TypeError) as error:

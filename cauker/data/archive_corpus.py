@@ -6,7 +6,6 @@ memory, at their own lengths. The cost is that every start parses the whole arch
 """
 
 from collections.abc import Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from cauker.data.corpus import MAX_LENGTH, StoredCorpus, checked_seed, whole_number
+from cauker import checks
+from cauker.data.corpus import MAX_LENGTH, StoredCorpus
 from cauker.data.labelled import open_archive
 from cauker.data.labelled.dataset import read_file
 from cauker.data.labelled.records import Roles
@@ -68,13 +68,13 @@ class ArchiveCorpus(StoredCorpus):
         seed: int = 0,
         **roles: Any,
     ) -> None:
-        self.length = whole_number("length", length, most=MAX_LENGTH)
-        size, seed = None if size is None else whole_number("size", size), checked_seed(seed)
-        if not (isinstance(fraction, Real) and 0 < fraction <= 1):
-            raise InputError(f"fraction must be above 0 and at most 1, not {fraction!r}")
-        splits = [splits] if isinstance(splits, str) else splits
-        if not splits or not set(splits) <= set(SPLITS):
-            raise InputError(f"splits must be train, test or both, not {splits}")
+        self.length = checks.whole("length", length, most=MAX_LENGTH)
+        size = checks.optional_whole("size", size)
+        seed = checks.seed(seed, most=checks.MAX_SEED)
+        checks.number("fraction", fraction, above=0, most=1)
+        splits = [splits] if isinstance(splits, str) else checks.entries("splits", splits)
+        for split in splits:
+            checks.choice("splits", split, SPLITS)
 
         archive = open_archive(root, download="UEA", datasets=datasets, **roles)
         parts, limit, readings = [], float(fraction), {}

@@ -5,37 +5,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
-from numbers import Real
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from cauker import checks
 from cauker.data.order import KEEP_BYTES, Shuffled, ShuffledRead
-from cauker.errors import InputError
 
 if TYPE_CHECKING:
     from cauker.generator import SeriesGenerator
 
-MAX_SIZE = 10**15
 MAX_LENGTH = 2**20
-MARKED_ROWS = 16
+FINGERPRINT_ROWS = 16
 WINDOW_VALUES = 2**25
 """A shuffling window holds about this many values at most: 128 MiB."""
-
-
-def whole_number(name: str, value: Any, *, least: int = 1, most: int = MAX_SIZE) -> int:
-    """Check a count that a user gave. 1e6 is accepted, since that is how people type a million."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_number and least <= value <= most and value == int(value)):
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
-    return int(value)
-
-
-def checked_seed(seed: Any) -> int:
-    return whole_number("seed", seed, least=0, most=2**64 - 1)
 
 
 class Corpus(ABC):
@@ -68,7 +54,7 @@ class Corpus(ABC):
     def expect(self, indices: np.ndarray) -> None:  # noqa: B027
         """A hint that `take(indices)` comes next."""
 
-    def marks(self) -> list[float]:
+    def fingerprint(self) -> list[float]:
         """A few numbers that change with the contents, where settings alone do not fix those."""
         return []
 
@@ -116,9 +102,9 @@ class StoredCorpus(Corpus):
             return ahead[1].result().to(self.device, non_blocking=True)
         return self.gather(indices).to(self.device, non_blocking=True)
 
-    def marks(self) -> list[float]:
+    def fingerprint(self) -> list[float]:
         # Not a hash, because resampling rounds differently from machine to machine.
-        rows = np.unique(np.linspace(0, self.size - 1, MARKED_ROWS).astype(np.int64))
+        rows = np.unique(np.linspace(0, self.size - 1, FINGERPRINT_ROWS).astype(np.int64))
         return self.gather(rows).double().abs().mean(1).tolist()
 
     def expect(self, indices: np.ndarray) -> None:
@@ -134,8 +120,8 @@ class GeneratedCorpus(Corpus):
         self, *, generator: "SeriesGenerator", size: int | None = None, seed: int = 0
     ) -> None:
         self.generator = generator
-        self.size = None if size is None else whole_number("size", size)
-        self.seed = checked_seed(seed)
+        self.size = checks.optional_whole("size", size)
+        self.seed = checks.seed(seed, most=checks.MAX_SEED)
         self.length = generator.length
         self.group_size = generator.group_size
         self.to(generator.device)

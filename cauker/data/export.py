@@ -23,7 +23,7 @@ from cauker import __version__
 from cauker.data.corpus import WINDOW_VALUES, GeneratedCorpus
 from cauker.data.shards import FORMAT_VERSION, RECORD_KEY, check_room, open_shard
 from cauker.errors import InputError
-from cauker.files import atomic_path
+from cauker.files import atomic_path, check_same_settings, occupied
 
 Append = Callable[[np.ndarray], object]
 Record = dict[str, Any]
@@ -98,10 +98,10 @@ def _is_written(path: Path, record: Record) -> bool:
         stored = read_record(path)
     except InputError:
         stored = {}
-    differing = [key for key in record if key != "cauker" and stored.get(key) != record[key]]
-    if differing:
-        what = f"a corpus that differs in {', '.join(differing)}" if stored else "something else"
-        raise InputError(f"{path} already holds {what}: remove it or choose another out")
+    if not stored:
+        raise occupied(path, "something else")
+    any_release = {"cauker": None}
+    check_same_settings(path, "a corpus", stored | any_release, record | any_release)
     return True
 
 

@@ -16,7 +16,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from cauker.data.corpus import MAX_LENGTH, StoredCorpus, whole_number
+from cauker import checks
+from cauker.data.corpus import MAX_LENGTH, StoredCorpus
 from cauker.data.paths import CORPUS_SUFFIXES, Paths, find_files
 from cauker.data.rows import FillValue, Rows, in_runs
 from cauker.data.shards import RUN_ROWS, check_room, open_shard, reading
@@ -43,15 +44,15 @@ class FileCorpus(StoredCorpus):
         column: str | None = None,
         group_size: int | None = None,
     ) -> None:
-        self.length = whole_number("length", length, most=MAX_LENGTH)
+        self.length = checks.whole("length", length, most=MAX_LENGTH)
         shards = [open_shard(file, column=column) for file in find_files(path, CORPUS_SUFFIXES)]
         total = sum(shard.count for shard in shards)
         if total == 0:
             raise InputError(f"{path} holds no series")
-        self.size = total if size is None else whole_number(f"size of {path}", size, most=total)
+        self.size = total if size is None else checks.whole(f"size of {path}", size, most=total)
         if group_size is None:
             group_size = shards[0].record.get("group_size", AUTHORS_GROUP_SIZE)
-        self.group_size = whole_number("group_size", group_size, most=65_536)
+        self.group_size = checks.whole("group_size", group_size, most=65_536)
 
         self.edges = np.cumsum([0, *(shard.count for shard in shards)])
         self.shards = shards[: np.searchsorted(self.edges, self.size)]

@@ -7,13 +7,13 @@ through its own epochs at its own pace: a small one repeats, and an endless one 
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from numbers import Real
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from cauker.data.corpus import Corpus, whole_number
+from cauker import checks
+from cauker.data.corpus import Corpus
 from cauker.data.order import ShuffledRead, keyed_rng
 from cauker.errors import InputError
 
@@ -35,8 +35,7 @@ class MixedCorpus(Corpus):
         if not isinstance(weights, Mapping) or set(sources) != set(weights):
             raise InputError(f"weights {weights} must name the sources {list(sources)}")
         for name, weight in weights.items():
-            if not (isinstance(weight, Real) and 0 <= weight < math.inf):
-                raise InputError(f"weights.{name} must be a number from 0 up, not {weight!r}")
+            checks.number(f"weights.{name}", weight, least=0)
         names = [name for name in sources if weights[name] > 0]
         if not names:
             raise InputError("weights are all 0")
@@ -48,7 +47,7 @@ class MixedCorpus(Corpus):
         self.weights = [Fraction(str(float(weights[name]))) for name in names]
         self.length = self.sources[0].length
         self.readings = dict(item for source in self.sources for item in source.readings.items())
-        self.size = self._covering_size() if size is None else whole_number("size", size)
+        self.size = self._covering_size() if size is None else checks.whole("size", size)
         self.to(self.sources[0].device)
 
     def _covering_size(self) -> int | None:
@@ -63,8 +62,8 @@ class MixedCorpus(Corpus):
         self.sources = [source.to(device) for source in self.sources]
         return super().to(device)
 
-    def marks(self) -> list[float]:
-        return [mark for source in self.sources for mark in source.marks()]
+    def fingerprint(self) -> list[float]:
+        return [value for source in self.sources for value in source.fingerprint()]
 
     @property
     def is_small(self) -> bool:

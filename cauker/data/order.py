@@ -7,14 +7,11 @@ of one block always share a window.
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
-
-if TYPE_CHECKING:
-    from cauker.data.corpus import Corpus
 
 ShuffledRead = Callable[[int, int], Tensor]
 
@@ -70,10 +67,27 @@ def keep_budget(device: torch.device) -> int:
     return KEEP_BYTES
 
 
+class Shuffleable(Protocol):
+    """What `Shuffled` uses of a `Corpus`, where each member is described."""
+
+    size: int | None
+    length: int
+    device: torch.device
+    group_size: int
+    block_size: int
+
+    @property
+    def window_size(self) -> int: ...
+
+    def take(self, indices: np.ndarray) -> Tensor: ...
+
+    def expect(self, indices: np.ndarray) -> None: ...
+
+
 class Shuffled:
     """The epochs of a corpus laid end to end. An endless corpus has one epoch."""
 
-    def __init__(self, corpus: "Corpus", *, seed: int) -> None:
+    def __init__(self, corpus: Shuffleable, *, seed: int) -> None:
         self.corpus, self.seed = corpus, seed
         self.block = math.lcm(corpus.block_size, corpus.group_size)
         self.window_blocks = max(2, corpus.window_size // self.block)

@@ -14,7 +14,8 @@ from itertools import count
 from torch import Tensor
 from torch.utils.data import IterableDataset, get_worker_info
 
-from cauker.data.corpus import Corpus, checked_seed, whole_number
+from cauker import checks
+from cauker.data.corpus import Corpus
 from cauker.errors import InputError
 
 ENDLESS_STRETCH = 4096
@@ -38,15 +39,15 @@ class SeriesStream(IterableDataset[Tensor]):
         start_batch: int = 0,
     ) -> None:
         self.corpus = corpus
-        self.batch_size = whole_number("batch_size", batch_size)
-        self.world_size = whole_number("world_size", world_size)
-        self.rank = whole_number("rank", rank, least=0, most=self.world_size - 1)
-        self.start_batch = whole_number("start_batch", start_batch, least=0)
+        self.batch_size = checks.whole("batch_size", batch_size)
+        self.world_size = checks.whole("world_size", world_size)
+        self.rank = checks.whole("rank", rank, least=0, most=self.world_size - 1)
+        self.start_batch = checks.whole("start_batch", start_batch, least=0)
         self.batches_per_epoch: int | None = None
         if corpus.size is not None:
             self._full_batches, self._tail_starts = self._plan_epoch(corpus.size)
             self.batches_per_epoch = self._full_batches + len(self._tail_starts)
-        self._read = corpus.shuffled(checked_seed(seed))
+        self._read = corpus.shuffled(checks.seed(seed, most=checks.MAX_SEED))
 
     def _plan_epoch(self, size: int) -> tuple[int, list[int]]:
         """How many full batches an epoch has, and where each of its other batches starts."""

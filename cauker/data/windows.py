@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cauker.data.corpus import MAX_LENGTH, StoredCorpus, checked_seed, whole_number
+from cauker import checks
+from cauker.data.corpus import MAX_LENGTH, StoredCorpus
 from cauker.data.labelled.roles import Columns
 from cauker.data.order import keyed_rng, permute
 from cauker.data.paths import TABLE_SUFFIXES, Paths, find_files
@@ -61,9 +62,9 @@ class WindowCorpus(StoredCorpus):
         header: bool | None = None,
         seed: int = 0,
     ) -> None:
-        self.length = whole_number("length", length, most=MAX_LENGTH)
-        self.window = self.length if window is None else whole_number("window", window, least=2)
-        self.seed = checked_seed(seed)
+        self.length = checks.whole("length", length, most=MAX_LENGTH)
+        self.window = self.length if window is None else checks.whole("window", window, least=2)
+        self.seed = checks.seed(seed, most=checks.MAX_SEED)
         if id is not None and group_by is not None:
             raise InputError("group_by is another name for id: give one of them")
         id = group_by if id is None else id
@@ -86,7 +87,7 @@ class WindowCorpus(StoredCorpus):
         self.stretches = Rows.end_to_end(np.concatenate(stretches), lengths)
         self.edges = np.cumsum([0, *np.maximum(1, lengths - self.window + 1)])
         self.total = int(self.edges[-1])
-        self.size = self.total if size is None else whole_number("size", size)
+        self.size = self.total if size is None else checks.whole("size", size)
         if self.size > self.total:
             raise InputError(f"{path} has {self.total:,} windows, fewer than size={self.size}")
 

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from cauker.files import atomic_path
-from cauker.training.folder import by_step, check_version
+from cauker.files import atomic_path, check_version
+from cauker.training.folder import FORMAT_VERSION, by_step
 
 
 class AtomicCheckpoints(TorchCheckpointIO):
@@ -18,6 +18,19 @@ class AtomicCheckpoints(TorchCheckpointIO):
     ) -> None:
         with atomic_path(path) as partial, partial.open("wb") as file:
             torch.save(checkpoint, file)
+
+    def load_checkpoint(self, *arguments: Any, **options: Any) -> dict[str, Any]:
+        checkpoint = super().load_checkpoint(*arguments, **options)
+        if "Supervisor" in checkpoint["callbacks"]:
+            checkpoint["callbacks"] = _split_supervisor(checkpoint["callbacks"]["Supervisor"])
+        return checkpoint
+
+
+def _split_supervisor(state: dict[str, Any]) -> dict[str, Any]:
+    """In checkpoints of 0.1.0, one callback holds what `Monitor` and `FinalModel` now hold."""
+    totals = dict(state["totals"])
+    epoch = {name: totals.pop(name) for name in ("epoch_loss", "epoch_steps", "best_loss")}
+    return {"Monitor": totals, "FinalModel": {**epoch, "best": state["best"]}}
 
 
 def checkpoint_path(folder: Path, step: int) -> Path:
@@ -38,7 +51,7 @@ def newest_sound(folder: Path) -> tuple[int, Path | None, list[Path]]:
         except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, KeyError):
             damaged.append(path)
             continue
-        check_version(path, version)
+        check_version(path, version, FORMAT_VERSION)
         return step, path, damaged
     return 0, None, damaged
 

@@ -1,7 +1,8 @@
-"""Lightning's DDP and Slurm plugins, without two of their habits."""
+"""Lightning's DDP and Slurm plugins, without three of their habits."""
 
 import os
 
+from lightning.pytorch import Trainer
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from torch.nn import Module
@@ -13,6 +14,14 @@ class SameStreamDDP(DDPStrategy):
 
     def _setup_model(self, model: Module) -> DistributedDataParallel:
         return DistributedDataParallel(model, device_ids=self.determine_ddp_device_ids())
+
+
+def skip_sigterm_broadcast(trainer: Trainer) -> None:
+    """Lightning shares SIGTERM among the ranks before every step, and the host waits for the GPU.
+
+    `Monitor` shares signals less often. No setting turns this off, so the method is replaced.
+    """
+    vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
 
 
 class SlurmStep(SLURMEnvironment):

@@ -4,23 +4,32 @@ import logging
 import os
 import warnings
 from collections.abc import Mapping
-from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import environments
+from torch import Tensor
 
+from cauker.data.corpus import Corpus
+from cauker.device import HAS_TRITON, choose_device, device_name
 from cauker.errors import InputError
 from cauker.training import checkpoints, inputs
 from cauker.training.build import build
-from cauker.training.ddp import SameStreamDDP, SlurmStep
+from cauker.training.ddp import SameStreamDDP, SlurmStep, skip_sigterm_broadcast
+from cauker.training.fingerprint import check_fingerprint
 from cauker.training.folder import RunFolder
-from cauker.training.marks import check_marks
-from cauker.training.plan import StepLoader
+from cauker.training.metrics import MetricsWriter, ProgressBar
+from cauker.training.monitor import Monitor
 from cauker.training.processes import RankInfo
-from cauker.training.supervisor import Supervisor
+from cauker.training.saving import Checkpoints, FinalModel, Snapshots
+from cauker.training.settings import RunSettings, TrainerSettings
+from cauker.training.signals import HeldSignals
+from cauker.training.start import initial_encoder
+from cauker.training.step_loader import StepLoader
+from cauker.training.stopping import StopOnDivergence, StopOnSignal
 
 MAX_PRINTED_TABLES = 10
 HELD_OUT_SERIES = 256
@@ -32,133 +41,162 @@ MIN_COMPILED_SECONDS = 300
 
 
 def fit(
-    config: Mapping[str, Any], folder: RunFolder, place: RankInfo, logger: Logger | None
+    settings: RunSettings, folder: RunFolder, rank_info: RankInfo, logger: Logger | None
 ) -> None:
-    device = choose_device(config["trainer"], place)
-    if place.ranks > 1 and "OMP_NUM_THREADS" not in os.environ and not place.by_slurm:
-        torch.set_num_threads(max(1, torch.get_num_threads() // config["trainer"]["devices"]))
-    encoder = _encoder(config)
+    config, is_first = settings.config, rank_info.rank == 0
+    device = rank_device(settings.trainer, rank_info)
+    if rank_info.ranks > 1 and "OMP_NUM_THREADS" not in os.environ and not rank_info.by_slurm:
+        torch.set_num_threads(max(1, torch.get_num_threads() // settings.trainer.devices))
+    encoder = initial_encoder(config)
     corpus = build(config["data"]).to(device)
-    plan = StepLoader(corpus, config, rank=place.rank, ranks=place.ranks)
+    loader = StepLoader(corpus, settings, rank=rank_info.rank)
     module = build(
         config["objective"],
         encoder=encoder,
         optimization=build(config["optimizer"]),
-        seed=config["seed"],
-        precision=config["trainer"]["precision"],
-        compile=_compiles(config["trainer"]["compile"], device, plan),
-        batch_size=plan.batch_size,
-        steps_per_epoch=plan.steps_per_epoch,
+        seed=settings.seed,
+        precision=settings.trainer.precision,
+        compile=_compiles(settings.trainer.compile, device, loader),
+        batch_size=settings.batch_size,
+        steps_per_epoch=loader.steps_per_epoch,
     ).train()
     held_out = None
-    if module.held_out_names and place.rank == 0:
+    if module.held_out_names and is_first:
         held_out = build(config["generator"]).to(device)(HELD_OUT_SERIES, seed=HELD_OUT_SEED)
-    supervisor = Supervisor(config, folder=folder, plan=plan, held_out=held_out, logger=logger)
 
-    plan.first_step, checkpoint, damaged = checkpoints.newest_sound(folder.checkpoints)
-    marks = corpus.marks()
+    loader.first_step, checkpoint, damaged = checkpoints.newest_sound(folder.checkpoints)
     if checkpoint is not None:
-        check_marks(folder, corpus.size, marks)
-    if place.rank == 0:
+        check_fingerprint(folder, corpus.size, corpus.fingerprint())
+    if is_first:
         parameters = sum(weight.numel() for weight in encoder.parameters())
-        folder.update(parameters=parameters, corpus_size=corpus.size, corpus_marks=marks)
-        if corpus.readings:
-            folder.update(tables=dict(corpus.readings))
-        for table, reading in list(corpus.readings.items())[:MAX_PRINTED_TABLES]:
-            print(f"{table}: {reading}", flush=True)
-        if len(corpus.readings) > MAX_PRINTED_TABLES:
-            print(f"run.json says how all {len(corpus.readings):,} tables were read", flush=True)
+        _record_start(folder, corpus, parameters)
+        _print_readings(corpus.readings)
         for path in damaged:
             print(f"Passing over {path}, which is damaged", flush=True)
         if checkpoint is not None:
-            print(f"Resuming from step {plan.first_step:,}, {checkpoint}", flush=True)
-        length = [f"{plan.steps:,} steps"] if plan.steps else []
-        length += [f"{plan.seconds:g} s"] if plan.seconds else []
+            print(f"Resuming from step {loader.first_step:,}, {checkpoint}", flush=True)
         print(
-            f"Training {parameters:,} parameters on {place.ranks} x {device.type} "
-            f"for {' or '.join(length)}, into {folder.path}",
+            f"Training {parameters:,} parameters on {rank_info.ranks} x {device.type} "
+            f"for {_length_in_words(loader)}, into {folder.path}",
             flush=True,
         )
-    files = inputs.sources(config["data"]) if place.rank == 0 else []
+
+    signals = HeldSignals()
+    monitor = Monitor(settings, loader, signals)
+    callbacks = _callbacks(monitor, folder, is_first=is_first, held_out=held_out, logger=logger)
+    files = inputs.sources(config["data"]) if is_first else []
     with inputs.recording(folder.path, files), warnings.catch_warnings():
         _quiet_lightning()
-        trainer = _trainer(config["trainer"], place, device, plan, supervisor)
+        trainer = _trainer(settings.trainer, rank_info, device, loader, callbacks, folder.path)
         try:
-            trainer.fit(module, plan, ckpt_path=checkpoint)
+            trainer.fit(module, loader, ckpt_path=checkpoint)
         finally:
-            supervisor.close()
+            signals.release()
     if torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()
 
 
-def choose_device(settings: Mapping[str, Any], place: RankInfo) -> torch.device:
-    kind, found = settings["accelerator"], torch.cuda.device_count()
-    if kind not in ("auto", "cpu", "cuda", "gpu"):
-        raise InputError(f"trainer.accelerator must be auto, cpu or cuda, not {kind!r}")
-    if kind == "cpu" or (kind == "auto" and not found):
-        return torch.device("cpu")
-    if found < settings["devices"]:
-        slurm = "give srun --gpus-per-node in place of --gpus-per-task, " if place.by_slurm else ""
+def rank_device(settings: TrainerSettings, rank_info: RankInfo) -> torch.device:
+    """The CPU, or this rank's own GPU, which becomes the current one."""
+    if device_name(settings.accelerator) == "cpu":
+        return choose_device("cpu")
+    if (visible := torch.cuda.device_count()) < settings.devices:
+        advice = "ask for fewer, or set trainer.accelerator=cpu"
+        if rank_info.by_slurm:
+            advice = f"give srun --gpus-per-node in place of --gpus-per-task, {advice}"
         raise InputError(
-            f"trainer.devices={settings['devices']} needs that many GPUs, and {found} are "
-            f"visible: {slurm}ask for fewer, or set trainer.accelerator=cpu"
+            f"trainer.devices={settings.devices} needs that many GPUs, and {visible} are "
+            f"visible: {advice}"
         )
-    torch.cuda.set_device(place.local_rank)
-    return torch.device("cuda", place.local_rank)
+    torch.cuda.set_device(rank_info.local_rank)
+    return choose_device(f"cuda:{rank_info.local_rank}")
 
 
-def _encoder(config: Mapping[str, Any]) -> Any:
-    if config["weights"] is not None:
-        return build(config["loader"], str(config["weights"]))
-    torch.default_generator.manual_seed(config["seed"])
-    return build(config["model"])
-
-
-def _compiles(setting: Any, device: torch.device, plan: StepLoader) -> bool:
-    lacks_triton = device.type == "cuda" and find_spec("triton") is None  # as on Windows
-    if setting is True and lacks_triton:
+def _compiles(setting: bool | str, device: torch.device, loader: StepLoader) -> bool:
+    if setting is True and device.type == "cuda" and not HAS_TRITON:  # as on Windows
         raise InputError("trainer.compile=true needs Triton on CUDA, and it is not installed")
     if isinstance(setting, bool):
         return setting
-    if setting != "auto":
-        raise InputError(f"trainer.compile must be auto, true or false, not {setting!r}")
-    return (
-        device.type == "cuda"
-        and not lacks_triton
-        and (plan.steps or MIN_COMPILED_STEPS) >= MIN_COMPILED_STEPS
-        and (plan.seconds or MIN_COMPILED_SECONDS) >= MIN_COMPILED_SECONDS
-    )
+    has_few_steps = loader.max_steps is not None and loader.max_steps < MIN_COMPILED_STEPS
+    is_brief = loader.max_seconds is not None and loader.max_seconds < MIN_COMPILED_SECONDS
+    return device.type == "cuda" and HAS_TRITON and not (has_few_steps or is_brief)
+
+
+def _record_start(folder: RunFolder, corpus: Corpus, parameters: int) -> None:
+    folder.update(parameters=parameters, corpus_size=corpus.size, corpus_marks=corpus.fingerprint())
+    if corpus.readings:
+        folder.update(tables=dict(corpus.readings))
+
+
+def _print_readings(readings: Mapping[str, str]) -> None:
+    for table, reading in list(readings.items())[:MAX_PRINTED_TABLES]:
+        print(f"{table}: {reading}", flush=True)
+    if len(readings) > MAX_PRINTED_TABLES:
+        print(f"run.json says how all {len(readings):,} tables were read", flush=True)
+
+
+def _length_in_words(loader: StepLoader) -> str:
+    limits = []
+    if loader.max_steps:
+        limits.append(f"{loader.max_steps:,} steps")
+    if loader.max_seconds:
+        limits.append(f"{loader.max_seconds:g} s")
+    return " or ".join(limits)
+
+
+def _callbacks(
+    monitor: Monitor,
+    folder: RunFolder,
+    *,
+    is_first: bool,
+    held_out: Tensor | None,
+    logger: Logger | None,
+) -> list[Callback]:
+    """They act in this order after a step: check, show, save, and only then stop."""
+    settings = monitor.settings
+    callbacks: list[Callback] = [monitor, StopOnDivergence(monitor)]
+    if is_first and settings.progress:
+        callbacks.append(ProgressBar(monitor))
+    if is_first:
+        callbacks.append(MetricsWriter(monitor, folder.metrics, held_out=held_out, logger=logger))
+    return [
+        *callbacks,
+        Snapshots(monitor, folder),
+        FinalModel(monitor, folder, keep_best=settings.keep == "best_epoch"),
+        Checkpoints(monitor, folder, keep=settings.keep_checkpoints),
+        StopOnSignal(monitor),
+    ]
 
 
 def _trainer(
-    settings: Mapping[str, Any],
-    place: RankInfo,
+    settings: TrainerSettings,
+    rank_info: RankInfo,
     device: torch.device,
-    plan: StepLoader,
-    supervisor: Supervisor,
+    loader: StepLoader,
+    callbacks: list[Callback],
+    out: Path,
 ) -> Trainer:
     strategy: Any = "auto"
     environment: Any = environments.LightningEnvironment()
-    if place.ranks > 1:
+    if rank_info.ranks > 1:
         strategy = SameStreamDDP()
-        environment = SlurmStep() if place.by_slurm else environments.TorchElasticEnvironment()
+        environment = SlurmStep() if rank_info.by_slurm else environments.TorchElasticEnvironment()
     trainer = Trainer(
         accelerator=device.type,
-        devices=settings["devices"],
-        num_nodes=settings["num_nodes"],
+        devices=settings.devices,
+        num_nodes=settings.num_nodes,
         strategy=strategy,
         plugins=[environment, checkpoints.AtomicCheckpoints()],
-        callbacks=[supervisor],
-        max_steps=plan.steps or -1,
+        callbacks=callbacks,
+        max_steps=loader.max_steps or -1,
         max_epochs=-1,
-        default_root_dir=supervisor.folder.path,
+        default_root_dir=out,
         logger=False,
         enable_checkpointing=False,
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    # Lightning would make the host wait at every step to share a signal that we hold ourselves.
-    vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
+    skip_sigterm_broadcast(trainer)
     return trainer
 
 

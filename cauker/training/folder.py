@@ -1,7 +1,6 @@
 """A run's folder: what it holds, and whether a config may use it. Nothing here imports torch."""
 
 import hashlib
-import json
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +11,15 @@ from typing import Any
 import yaml
 
 from cauker.errors import InputError
-from cauker.files import write_json, write_text, writing
+from cauker.files import (
+    check_same_settings,
+    flatten,
+    occupied,
+    read_record,
+    write_json,
+    write_text,
+    writing,
+)
 
 FORMAT_VERSION = 1
 BOOKKEEPING = (
@@ -34,6 +41,8 @@ MOVED = {
     f"cauker.models.{name}": f"cauker.models.objectives.{name}"
     for name in ("contrastive.Contrastive", "masked.Masked", "few_shot.FewShot")
 }
+TRAINING_RECORD = "training.json"
+"""Beside saved weights: the steps, series and seconds that made them."""
 RESULTS = ("metrics.csv", "checkpoints", "snapshots", "model", "scores")
 LONGEST_NAME = 150
 LOCK_WAIT_SECONDS = 3
@@ -42,6 +51,10 @@ LOCK_WAIT_SECONDS = 3
 
 def is_under(name: str, prefixes: Sequence[str]) -> bool:
     return any(name == prefix or name.startswith(f"{prefix}.") for prefix in prefixes)
+
+
+def _without(settings: Mapping[str, Any], prefixes: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if not is_under(name, prefixes)}
 
 
 def cell_name(overrides: Sequence[str]) -> str:
@@ -57,14 +70,6 @@ def cell_name(overrides: Sequence[str]) -> str:
     return name or "run"
 
 
-def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
-    for key, value in config.items():
-        name = f"{prefix}{key}"
-        flat.update(flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value})
-    return flat
-
-
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -78,13 +83,7 @@ class RunFolder:
         """The contents of run.json, or nothing before the first start."""
         if not self._record.exists():
             return {}
-        try:
-            record = json.loads(self._record.read_bytes())
-            version = record["format_version"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self._record} is not the record of a run: {error!r}") from error
-        check_version(self._record, version)
-        return record
+        return read_record(self._record, "a run", FORMAT_VERSION)
 
     def update(self, **fields: Any) -> None:
         write_json(self._record, {"format_version": FORMAT_VERSION, **self.record(), **fields})
@@ -94,10 +93,7 @@ class RunFolder:
         results = [name for name in RESULTS if (self.path / name).exists()]
         others = [*results, self.config.name] if self.config.exists() else results
         if others and not self.record():
-            raise InputError(
-                f"{self.path} holds {', '.join(others)} but no run.json, so a run would write "
-                "over something else: choose another out"
-            )
+            raise occupied(self.path, f"{', '.join(others)} but no run.json")
         if not results:
             return
         try:
@@ -107,34 +103,30 @@ class RunFolder:
         target = before.get("objective._target_")
         before["objective._target_"] = MOVED.get(str(target), target)
         now = IMPLIED | flatten(config)
-        is_scored = any(self.scores.glob("*/*"))
-        free = BOOKKEEPING if is_scored else BOOKKEEPING + SCORING
-        changes = [
-            f"{name} was {before.get(name)} and is now {now.get(name)}"
-            for name in sorted(before.keys() | now.keys())
-            if not is_under(name, free) and before.get(name) != now.get(name)
-        ]
-        if changes:
-            raise InputError(
-                f"{self.path} holds a run with a different config ({'; '.join(changes)}): "
-                "choose another out"
-            )
+        may_differ = BOOKKEEPING if self.is_scored() else BOOKKEEPING + SCORING
+        check_same_settings(
+            self.path, "a run", _without(before, may_differ), _without(now, may_differ)
+        )
 
     def continued(self, config: Mapping[str, Any]) -> Mapping[str, Any]:
         """A run that was scored before probes learnt units and lengths goes on as it began."""
         with suppress(OSError, KeyError, TypeError, yaml.YAMLError):  # `check` names such faults
             stored = yaml.safe_load(self.config.read_bytes())["probe"]
-            if "units" not in stored and any(self.scores.glob("*/*")):
+            if "units" not in stored and self.is_scored():
                 implied = {name.removeprefix("probe."): value for name, value in IMPLIED.items()}
                 return {**config, "probe": config["probe"] | implied}
         return config
+
+    def is_scored(self) -> bool:
+        """Whether any dataset has been scored, after which the scoring settings are fixed."""
+        return any(self.scores.glob("*/*"))
 
     def has_learned(self) -> bool:
         """Whether a start would go on from earlier steps."""
         return self.model.exists() or bool(by_step(self.checkpoints, ".ckpt"))
 
-    def is_complete(self, config: Mapping[str, Any]) -> bool:
-        last = self.scores / "final" / "summary.json" if config["score"]["enabled"] else self.model
+    def is_complete(self, *, with_scores: bool) -> bool:
+        last = self.scores / "final" / "summary.json" if with_scores else self.model
         return self.record().get("status") == "finished" and last.exists()
 
     @contextmanager

@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from cauker import checks
+
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 NOTED = "CAUKER_VISIBLE_DEVICES"
 POLL_SECONDS = 1.0
@@ -30,9 +32,9 @@ def own_gpus(trainer: Mapping[str, Any], locks: Path) -> Iterator[None]:
     os.environ.pop(VISIBLE, None)
     if listed is not None:
         os.environ[VISIBLE] = listed
-    devices = trainer["devices"]
+    devices = checks.whole("trainer.devices", trainer["devices"])
     found = 0 if trainer["accelerator"] == "cpu" else _count()
-    if type(devices) is not int or not 1 <= devices <= found:
+    if devices > found:
         yield  # the run takes the CPU, or says what is wrong
         return
     names = listed.split(",") if listed else [str(number) for number in range(found)]

@@ -5,7 +5,6 @@ again only if its stamp has moved, so a large corpus that was left alone costs n
 The first reading happens on a thread while training goes on.
 """
 
-import json
 import threading
 import zlib
 from collections.abc import Iterator, Mapping
@@ -17,8 +16,8 @@ from cauker.data.labelled import open_archive
 from cauker.data.labelled.source import Source
 from cauker.data.paths import CORPUS_SUFFIXES, TABLE_SUFFIXES, find_files
 from cauker.errors import InputError
-from cauker.files import write_json
-from cauker.training.folder import FORMAT_VERSION, check_version
+from cauker.files import read_record, write_json
+from cauker.training.folder import FORMAT_VERSION
 
 RECORD = "data_files.json"
 ADVICE = "restore the data, or choose another out"
@@ -34,7 +33,8 @@ def sources(block: Mapping[str, Any]) -> list[Source]:
             return list(map(Source, find_files(block["path"], TABLE_SUFFIXES)))
         case "ArchiveCorpus" | "open_archive" if block.get("root") is not None:
             entries = open_archive(block["root"], datasets=block.get("datasets")).entries
-            splits = [s for s in ("train", "test") if s in (block.get("splits") or s)]
+            wanted = block.get("splits") or ["train", "test"]
+            splits = [split for split in ("train", "test") if split in wanted]
             return [getattr(entry, split) for entry in entries for split in splits]
         case "MixedCorpus" if isinstance(weights := block["weights"], Mapping):
             used = (source for name, source in block["sources"].items() if weights.get(name))
@@ -122,13 +122,7 @@ def _checksum(file: Source, abandoned: threading.Event | None = None) -> int | N
 def _recorded(folder: Path) -> list[dict[str, Any]] | None:
     if not (path := folder / RECORD).exists():
         return None
-    try:
-        record = json.loads(path.read_bytes())
-        version, files = record["format_version"], record["files"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is not a record of files: {error!r}") from error
-    check_version(path, version)
-    return files
+    return read_record(path, "a run's files", FORMAT_VERSION).get("files", [])
 
 
 def _record(folder: Path, files: list[dict[str, Any]]) -> None:

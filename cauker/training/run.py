@@ -11,13 +11,10 @@ from cauker import caches
 from cauker.errors import InputError
 from cauker.training import inputs
 from cauker.training.build import build
+from cauker.training.fingerprint import check_fingerprint
 from cauker.training.folder import RunFolder
-from cauker.training.marks import check_marks
-from cauker.training.processes import can_start_ranks, current_rank, run_ranks
-
-MAX_SEED = 2**32 - 1
-MAX_DEVICES = 64
-MAX_NODES = 4096
+from cauker.training.processes import RankInfo, can_start_ranks, current_rank, run_ranks
+from cauker.training.settings import RunSettings, TrainerSettings
 
 
 def run(
@@ -28,66 +25,63 @@ def run(
     `config` is plain and resolved, `origin` goes into run.json, and `isolate` asks for a process
     of its own even on one device, where the system allows.
     """
-    devices, nodes = (config["trainer"][name] for name in ("devices", "num_nodes"))
-    for name, value, least, most in (
-        ("seed", config["seed"], 0, MAX_SEED),
-        ("trainer.devices", devices, 1, MAX_DEVICES),
-        ("trainer.num_nodes", nodes, 1, MAX_NODES),
-    ):
-        if type(value) is not int or not least <= value <= most:
-            raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
-    folder, place = RunFolder(out), current_rank()
-    if devices * nodes > 1 and not can_start_ranks():
-        raise InputError(
-            "several devices are not supported on Windows: use WSL, or trainer.devices=1 and "
-            "trainer.num_nodes=1 with trainer.accumulate_grad_batches"
-        )
-    if place.tasks_per_node - {devices}:
-        raise InputError(
-            f"trainer.devices={devices} needs that many tasks on every node, and srun started "
-            f"{' or '.join(map(str, sorted(place.tasks_per_node)))}: give srun "
-            "--ntasks-per-node and trainer.devices the same number"
-        )
-    config = folder.continued(config)
-    folder.check(config)
+    folder, rank_info = RunFolder(out), current_rank()
+    settings = RunSettings.of(folder.continued(config))
+    _check_devices(settings.trainer, rank_info)
+    folder.check(settings.config)
     if folder.has_learned():
-        _check_inputs(config, folder, origin, is_first=place.rank == 0)
-    if folder.is_complete(config):
-        if place.rank == 0:
+        _check_inputs(settings, folder, origin, is_first=rank_info.rank == 0)
+    if folder.is_complete(with_scores=settings.score.enabled):
+        if rank_info.rank == 0:
             print(f"{out} is already finished")
         return
 
     caches.make_inductor_private()
-    isolate = isolate and can_start_ranks()
-    work = partial(_run_rank, config, folder, origin)
-    if place.ranks == devices * nodes and not (isolate and place.ranks == 1):
+    work = partial(_run_rank, settings, folder, origin)
+    trainer, started = settings.trainer, rank_info.ranks
+    wants_own_process = isolate and can_start_ranks() and started == 1
+    if started == trainer.world_size and not wants_own_process:
         work()
-    elif place.ranks == nodes == 1:
+    elif started == 1 and trainer.num_nodes == 1:
         try:
-            run_ranks(work, devices)
+            run_ranks(work, trainer.devices)
         except Exception as error:
             folder.note_failure(error)
             raise
     else:
         raise InputError(
-            f"trainer.devices={devices} and trainer.num_nodes={nodes} need {devices * nodes} "
-            f"processes, and {place.ranks} were started: use srun, torchrun or "
+            f"trainer.devices={trainer.devices} and trainer.num_nodes={trainer.num_nodes} need "
+            f"{trainer.world_size} processes, and {started} were started: use srun, torchrun or "
             "hydra/launcher=submitit_slurm with one task per device"
         )
 
 
+def _check_devices(trainer: TrainerSettings, rank_info: RankInfo) -> None:
+    if trainer.world_size > 1 and not can_start_ranks():
+        raise InputError(
+            "several devices are not supported on Windows: use WSL, or trainer.devices=1 and "
+            "trainer.num_nodes=1 with trainer.accumulate_grad_batches"
+        )
+    if rank_info.tasks_per_node - {trainer.devices}:
+        started = " or ".join(map(str, sorted(rank_info.tasks_per_node)))
+        raise InputError(
+            f"trainer.devices={trainer.devices} needs that many tasks on every node, and srun "
+            f"started {started}: give srun --ntasks-per-node and trainer.devices the same number"
+        )
+
+
 def _check_inputs(
-    config: Mapping[str, Any], folder: RunFolder, origin: Mapping[str, Any], *, is_first: bool
+    settings: RunSettings, folder: RunFolder, origin: Mapping[str, Any], *, is_first: bool
 ) -> None:
     """Refuse weights or data other than those that the folder's results came from."""
-    record = folder.record()
+    config, record = settings.config, folder.record()
     if record.get("start") not in (None, origin.get("start")):
         raise InputError(
             f"{folder.path} was started from other weights than {config['weights']} now holds: "
             "restore them, or choose another out"
         )
     blocks = {folder.path: config["data"]}
-    if config["score"]["enabled"] and any(folder.scores.glob("*/*")):
+    if settings.score.enabled and folder.is_scored():
         blocks[folder.scores] = config["score"]["data"]
     for home, block in blocks.items():
         try:
@@ -98,30 +92,31 @@ def _check_inputs(
             print(f"The data of {home} is not compared: {error}")  # training needs it no more
             continue
         inputs.check(home, files, restamp=is_first)
+        # A finished run of 0.1.0 has no record of its files, only a fingerprint of its corpus.
         is_unrecorded = home == folder.path and not (home / inputs.RECORD).exists()
-        if is_unrecorded and folder.model.exists() and files and record.get("corpus_marks"):
+        if is_unrecorded and folder.model.exists() and files and record["corpus_marks"]:
             corpus = build(block)
-            check_marks(folder, corpus.size, corpus.marks())
+            check_fingerprint(folder, corpus.size, corpus.fingerprint())
 
 
-def _run_rank(config: Mapping[str, Any], folder: RunFolder, origin: Mapping[str, Any]) -> None:
+def _run_rank(settings: RunSettings, folder: RunFolder, origin: Mapping[str, Any]) -> None:
     from cauker.training.fit import fit
 
-    place = current_rank()
-    if place.rank > 0:
+    config, rank_info = settings.config, current_rank()
+    if rank_info.rank > 0:
         if not folder.model.exists():
-            fit(config, folder, place, None)
+            fit(settings, folder, rank_info, None)
         return
     with folder.claim(config, origin), _logging(config, folder) as logger:
         archive = None
-        if config["score"]["enabled"]:
+        if settings.score.enabled:
             from cauker.training import zero_shot
 
             archive = zero_shot.prepare(config)
         if folder.model.exists():
             print(f"Resuming {folder.path}: its training is done", flush=True)
         else:
-            fit(config, folder, place, logger)
+            fit(settings, folder, rank_info, logger)
         if archive is not None:
             folder.update(status="trained")
             with inputs.recording(folder.scores, inputs.sources(config["score"]["data"])):
@@ -140,9 +135,9 @@ def _logging(config: Mapping[str, Any], folder: RunFolder) -> Iterator[Any]:
     record = folder.record()
     run_id = record.get("wandb_id") or uuid.uuid4().hex[:16]
     folder.update(wandb_id=run_id)
-    settings = {"name": folder.path.name, "group": record.get("sweep")}
-    settings |= {name: value for name, value in config["logger"].items() if value is not None}
-    logger = build(settings, id=run_id, save_dir=folder.path)
+    block = {"name": folder.path.name, "group": record.get("sweep")}
+    block |= {name: value for name, value in config["logger"].items() if value is not None}
+    logger = build(block, id=run_id, save_dir=folder.path)
     try:
         logger.log_hyperparams({key: value for key, value in config.items() if key != "logger"})
     except wandb.Error as error:

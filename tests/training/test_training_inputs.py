@@ -102,7 +102,7 @@ def test_files_are_read_again_only_when_touched(train, tmp_path, monkeypatch, ca
     assert "not compared" in capsys.readouterr().out
 
 
-def test_a_run_with_no_record_of_files_is_checked_by_its_marks(train, stop, tmp_path):
+def test_a_run_with_no_record_of_files_is_checked_by_its_fingerprint(train, stop, tmp_path):
     home, out = tmp_path / "data", tmp_path / "run"
     settings = [*save("file", home, ROWS), "trainer.max_steps=4"]
     stop(out, *settings)
@@ -147,12 +147,12 @@ def tiny(network, seed=1):
     [
         (Moment, [], "Masked", 3e-4),
         (Moment, ["optimizer.lr=0.5", "objective.mask_ratio=0.5"], "Masked", 0.5),
-        (Moment, ["objective.projector=false"], "Contrastive", 1e-3),
+        (Moment, ["objective=contrastive", "objective.projector=false"], "Contrastive", 1e-3),
         (
             Moment,
-            ["objective@model.objective=contrastive", "objective.projector=false"],
-            "Contrastive",
-            1e-3,
+            ["objective=few_shot", "objective.task_size=16"],
+            "FewShot",
+            3e-3,
         ),
         (Pyramid, ["objective.task_size=16", "objective.task_length=64"], "FewShot", 3e-3),
     ],

@@ -153,10 +153,10 @@ def test_on_windows_the_rest_is_refused_by_name(windows, train, tmp_path, settin
 
 
 def test_cuda_without_triton_does_not_compile(monkeypatch):
-    cuda, long_run = torch.device("cuda"), SimpleNamespace(steps=10**6, seconds=None)
-    monkeypatch.setattr(fit, "find_spec", lambda name: name)
+    cuda, long_run = torch.device("cuda"), SimpleNamespace(max_steps=10**6, max_seconds=None)
+    monkeypatch.setattr(fit, "HAS_TRITON", True)
     assert fit._compiles("auto", cuda, long_run)
-    monkeypatch.setattr(fit, "find_spec", lambda name: None)
+    monkeypatch.setattr(fit, "HAS_TRITON", False)
     assert not fit._compiles("auto", cuda, long_run)
     with pytest.raises(InputError, match="needs Triton"):
         fit._compiles(True, cuda, long_run)

@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from cauker.models import Mantis, load
 from cauker.training import folder
-from cauker.training.plan import duration
+from cauker.training.settings import duration
 
 MOMENT = ["model=moment", "model.depth=1", "objective._target_"]
 
@@ -71,7 +71,7 @@ def test_the_schedule_follows_the_real_length(train, tmp_path, limits):
 
 def test_a_time_limit_ends_an_endless_run_and_its_schedule(train, tmp_path, monkeypatch):
     clock = SimpleNamespace(perf_counter=count().__next__)
-    monkeypatch.setattr("cauker.training.supervisor.time", clock)
+    monkeypatch.setattr("cauker.training.monitor.time", clock)
     out = train(tmp_path, "data.size=null", "trainer.max_time=20s")
     rates = [float(row["lr"]) for row in rows(out)]
     assert len(rates) == 21  # a second each, and the first is not counted
@@ -123,7 +123,7 @@ def test_training_goes_on_from_given_weights(train, tmp_path):
     assert not same_weights(start, load(train(tmp_path / "b", *sizes, *settings)))
     with pytest.raises(SystemExit, match=r"drop model\.length"):
         train(tmp_path / "c", *settings)
-    with pytest.raises(SystemExit, match="model=mantis brings its own objective"):
+    with pytest.raises(SystemExit, match=r"objective=masked needs .* mantis has none"):
         train(tmp_path / "d", *sizes, *settings, "model=moment", "objective._target_")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cauker import checks
 from cauker.data.labelled.roles import Column, Columns, listed
 from cauker.errors import InputError
 
@@ -26,8 +27,8 @@ class Roles:
                 if name == "label" and len(columns) != 1:
                     raise InputError(f"label takes one column, not {given!r}")
                 object.__setattr__(self, name, columns[0] if name == "label" else columns)
-        if not isinstance(self.header, bool | None):
-            raise InputError(f"header must be true or false, not {self.header!r}")
+        if self.header is not None:
+            checks.flag("header", self.header)
 
     def given(self) -> dict[str, Any]:
         """The settings that were made, as plain JSON."""

@@ -7,13 +7,13 @@ from cauker.training.folder import RunFolder
 from cauker.training.inputs import ADVICE
 
 
-def check_marks(folder: RunFolder, size: int | None, marks: list[float]) -> None:
+def check_fingerprint(folder: RunFolder, size: int | None, fingerprint: list[float]) -> None:
     record = folder.record()
     if record["corpus_size"] != size:
         raise InputError(
             f"{folder.path} was started on {record['corpus_size']} series, "
             f"and the data now has {size}: {ADVICE}"
         )
-    before = record.get("corpus_marks", marks)
-    if len(before) != len(marks) or not np.allclose(before, marks, rtol=1e-4, atol=0):
+    before = record["corpus_marks"]
+    if len(before) != len(fingerprint) or not np.allclose(before, fingerprint, rtol=1e-4, atol=0):
         raise InputError(f"{folder.path} was started on other series than the data has: {ADVICE}")
