@@ -70,12 +70,9 @@ def _compiled(
 
     # numba names a cache file after the function, and watches only that function's own source.
     # A name per variant and per version of the sources keeps it fresh and free of races.
-    shared = [
-        Path(__file__).with_name(f"{name}.py") for name in ("launch", "functions", "matrices")
-    ]
-    sources = [
-        Path(file).read_bytes() for file in (*shared, vectors.__file__, inspect.getfile(function))
-    ]
+    files = [Path(__file__).with_name(f"{name}.py") for name in ("launch", "functions", "matrices")]
+    files += [Path(vectors.__file__), Path(inspect.getfile(function))]
+    sources = [file.read_bytes() for file in files]
     digest = hashlib.sha256(repr((kinds, parallel, sources)).encode()).hexdigest()[:12]
     run.__qualname__ = f"{function.__name__}_{digest}"
     scalars = [(numba.from_dtype(np.dtype(kind)), rank) for kind, rank in kinds]
