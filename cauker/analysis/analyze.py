@@ -1,18 +1,17 @@
 """Run the analyses that a config asks for, into one folder that records how they were made."""
 
 import importlib.util
-import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from cauker import checks
 from cauker.analysis.checkpoints import find_sources, named_encoders
-from cauker.checks import flag, whole
 from cauker.device import choose_device
+from cauker.encoder import NetworkEncoder
 from cauker.errors import InputError
-from cauker.files import write_json
+from cauker.files import check_same_settings, read_record, write_json
 from cauker.training.build import build
-from cauker.training.folder import check_version
 
 FORMAT_VERSION = 1
 OF_GENERATOR, OF_ENCODERS = ("gallery", "dtw"), ("layers", "umap")
@@ -28,17 +27,20 @@ def analyze(config: Mapping[str, Any]) -> Iterator[Path]:
     sources = find_sources(_names(config["checkpoint"]))
     chosen = _chosen(_names(config["analyses"]), sources)
     out, device = Path(str(config["out"])).expanduser(), choose_device(config["device"])
-    seed = whole("seed", config["seed"], 0, 2**32 - 1)
-    control_seed = seed if flag("untrained", config["untrained"]) else None
+    seed = checks.seed(config["seed"])
+    control_seed = seed if checks.flag("untrained", config["untrained"]) else None
     sizes = {
-        name: {key: whole(f"{name}.{key}", config[name][key], *ends) for key, ends in keys.items()}
+        name: {
+            key: checks.whole(f"{name}.{key}", config[name][key], *ends)
+            for key, ends in keys.items()
+        }
         for name, keys in LIMITS.items()
     }
-    standardise = flag("dtw.standardise", config["dtw"]["standardise"])
+    standardise = checks.flag("dtw.standardise", config["dtw"]["standardise"])
     generator = build(config["generator"]).to(device)
 
-    def encoders() -> Iterator[tuple[str, Any]]:
-        def load(source: str) -> Any:
+    def encoders() -> Iterator[tuple[str, NetworkEncoder]]:
+        def load(source: str) -> NetworkEncoder:
             return build(config["loader"], source).to(device).eval()
 
         return named_encoders(sources, load, control_seed=control_seed)
@@ -49,7 +51,10 @@ def analyze(config: Mapping[str, Any]) -> Iterator[Path]:
             record["generator"] = generator.settings()
         if name in OF_ENCODERS:
             record |= {"checkpoints": sources, "untrained": config["untrained"]}
-        _check_free(out, name, record)
+        record["format_version"] = FORMAT_VERSION
+        if (out / f"{name}.json").exists():
+            stored = read_record(out / f"{name}.json", "an analysis", FORMAT_VERSION)
+            check_same_settings(out, f"a {name} analysis", stored, record)
 
     # Each analysis imports its own libraries, which take seconds.
     for name, record in records.items():
@@ -70,7 +75,7 @@ def analyze(config: Mapping[str, Any]) -> Iterator[Path]:
             from cauker.analysis.factors import factor_maps
 
             factor_maps(encoders(), out, seed=seed, **sizes[name])
-        write_json(out / f"{name}.json", {"format_version": FORMAT_VERSION, **record})
+        write_json(out / f"{name}.json", record)
         yield out / f"{name}.png"
 
 
@@ -79,31 +84,11 @@ def _names(value: Any) -> list[str]:
 
 
 def _chosen(asked: list[str], sources: list[str]) -> list[str]:
-    known = OF_GENERATOR + OF_ENCODERS
     chosen = asked or list(OF_ENCODERS if sources else OF_GENERATOR)
     for name in chosen:
-        if name not in known:
-            raise InputError(f"analyses must be among {', '.join(known)}, not {name!r}")
+        checks.choice("analyses", name, OF_GENERATOR + OF_ENCODERS)
         if name in OF_ENCODERS and not sources:
             raise InputError(f"{name} needs an encoder: give checkpoint=PATH")
     if "umap" in chosen and not importlib.util.find_spec("umap"):
         raise InputError("umap needs `pip install umap-learn`; analyses=layers runs without it")
     return chosen
-
-
-def _check_free(out: Path, name: str, record: Mapping[str, Any]) -> None:
-    """Refuse to write over what other settings made."""
-    path = out / f"{name}.json"
-    if not path.exists():
-        return
-    try:
-        before = json.loads(path.read_bytes())
-        version = int(before["format_version"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is not the record of an analysis: choose another out") from error
-    check_version(path, version)
-    if changed := [key for key, value in record.items() if before.get(key) != value]:
-        raise InputError(
-            f"{out} holds a {name} analysis with another {' and '.join(changed)}: "
-            "choose another out"
-        )

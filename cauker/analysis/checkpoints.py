@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
+from cauker.encoder import NetworkEncoder
 from cauker.errors import InputError
 
 MAX_CHECKPOINTS = 64
@@ -45,13 +45,13 @@ def short_names(sources: Sequence[str]) -> list[str]:
 
 
 def named_encoders(
-    sources: Sequence[str], load: Callable[[str], Any], *, control_seed: int | None
-) -> Iterator[tuple[str, Any]]:
+    sources: Sequence[str], load: Callable[[str], NetworkEncoder], *, control_seed: int | None
+) -> Iterator[tuple[str, NetworkEncoder]]:
     """Load one at a time. With a seed, each new architecture's control comes before it."""
     names, seen = short_names(sources), set()
     for name, source in zip(tqdm(names, leave=False, disable=None), sources, strict=True):
         encoder = load(source)
-        architecture = json.dumps(encoder.settings(), sort_keys=True)
+        architecture = json.dumps([encoder.architecture, encoder.settings()], sort_keys=True)
         if control_seed is not None and architecture not in seen:
             yield f"{UNTRAINED} control of {name}", encoder.untrained(control_seed)
             seen.add(architecture)

@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from aeon.distances import dtw_pairwise_distance
 from matplotlib.colors import FuncNorm
@@ -78,5 +79,5 @@ def clustered_dtw(
     ticks = [float(f"{tick - 1:.2g}") for tick in np.geomspace(low + 1, high + 1, 8)[1:-1]]
     figure.colorbar(image, ax=axes, label="DTW distance", extend="both", ticks=ticks, format="%g")
     save_figure(figure, out / "dtw")
-    rows = ([*row[:2], *row[2]] for row in zip(order, membership, ordered.tolist(), strict=True))
-    save_table(rows, ["series", "cluster", *map(str, order)], out / "dtw.csv")
+    index = pd.MultiIndex.from_arrays([order, membership], names=["series", "cluster"])
+    save_table(pd.DataFrame(ordered, index, order).reset_index(), out / "dtw.csv")

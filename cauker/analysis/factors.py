@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
@@ -91,5 +92,6 @@ def factor_maps(
                 rows += [(name, view, factor, *row) for row in zip(values, *places.T, strict=True)]
         last.set_title("All three")
         last.legend(loc="upper left", bbox_to_anchor=(0, 0), markerscale=2).set_in_layout(False)
-    save_table(rows, ["checkpoint", "view", "factor", "value", "x", "y"], out / "umap.csv")
+    columns = ["checkpoint", "view", "factor", "value", "x", "y"]
+    save_table(pd.DataFrame(rows, columns=columns), out / "umap.csv")
     save_figure(figure, out / "umap")

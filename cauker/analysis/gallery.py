@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
-from cauker.analysis.groups import partition
 from cauker.analysis.output import COLOURS, GREY, INK, save_figure, save_table, style
 from cauker.generator import Graphs, KernelSynth, SeriesGenerator, keyed
 from cauker.generator.causal import GraphGenerator
@@ -50,12 +50,12 @@ def gallery(generator: SeriesGenerator, out: Path, *, seed: int = 0) -> None:
         part.suptitle(title, x=0.004, ha="left", weight="bold", size=10.5)
         draw(part)
     save_figure(figure, out / "gallery")
-    rows = ([start, *values] for start, values in zip(starts, series, strict=True))
-    save_table(rows, ["series", *map(str, range(generator.length))], out / "gallery.csv")
+    save_table(pd.DataFrame(series, index=starts).reset_index(names="series"), out / "gallery.csv")
 
 
 def _kernels(block: SubFigure, roots: Roots, seed: int) -> None:
-    kinds = partition(roots.kernels, _kind)[:MAX_KINDS]
+    names = list(dict.fromkeys(map(_kind, roots.kernels)))[:MAX_KINDS]
+    kinds = [[kernel for kernel in roots.kernels if _kind(kernel) == name] for name in names]
     panels = block.subplots(1, 2 * len(kinds), width_ratios=[1, 1.15] * len(kinds)).reshape(-1, 2)
     for (matrix, paths), kind in zip(panels, kinds, strict=True):
         # The one whose structure shows best at this size.

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from matplotlib import colormaps
 from matplotlib.figure import Figure
@@ -20,6 +20,7 @@ from cauker.analysis.checkpoints import UNTRAINED
 from cauker.analysis.output import GREY, MARKERS, save_figure, save_table, style, wrap
 from cauker.analysis.similarity import affinity, linear_cka
 from cauker.data.resample import resize
+from cauker.encoder import NetworkEncoder
 from cauker.errors import InputError
 
 CPU_BATCH, GPU_BATCH = 32, 256
@@ -36,7 +37,7 @@ class LayerScores:
     """(blocks, blocks) CKA between the blocks' outputs, each averaged over tokens."""
 
 
-def layer_scores(encoder: Any, series: Tensor) -> LayerScores:
+def layer_scores(encoder: NetworkEncoder, series: Tensor) -> LayerScores:
     """Score an encoder in eval mode that has `activation_pairs`, on (n, length) series."""
     pairs, means = [], []
     size = CPU_BATCH if encoder.device.type == "cpu" else GPU_BATCH
@@ -50,7 +51,7 @@ def layer_scores(encoder: Any, series: Tensor) -> LayerScores:
                 )
         except NotImplementedError:
             raise InputError(
-                f"{type(encoder).__name__} does not expose its blocks, which layers needs: "
+                f"{encoder.architecture} does not expose its blocks, which layers needs: "
                 "leave it out with analyses=umap"
             ) from None
     activations = [torch.cat(block, 1).double().cpu().numpy() for block in zip(*pairs, strict=True)]
@@ -66,7 +67,9 @@ def layer_scores(encoder: Any, series: Tensor) -> LayerScores:
 
 
 @style()
-def compare_layers(encoders: Iterable[tuple[str, Any]], series: Tensor, out: Path) -> None:
+def compare_layers(
+    encoders: Iterable[tuple[str, NetworkEncoder]], series: Tensor, out: Path
+) -> None:
     """Write the figures `layers` and `layers_cka` with their tables, for named encoders."""
     scores = {name: layer_scores(encoder, series) for name, encoder in encoders}
     by_block = (
@@ -74,13 +77,15 @@ def compare_layers(encoders: Iterable[tuple[str, Any]], series: Tensor, out: Pat
         for name, one in scores.items()
         for block, values in enumerate(zip(one.affinity, one.cka, strict=True))
     )
-    save_table(by_block, ["checkpoint", "block", "affinity", "cka"], out / "layers.csv")
+    columns = ["checkpoint", "block", "affinity", "cka"]
+    save_table(pd.DataFrame(by_block, columns=columns), out / "layers.csv")
     by_pair = (
         (name, *blocks, value)
         for name, one in scores.items()
         for blocks, value in np.ndenumerate(one.between)
     )
-    save_table(by_pair, ["checkpoint", "block", "other_block", "cka"], out / "layers_cka.csv")
+    columns = ["checkpoint", "block", "other_block", "cka"]
+    save_table(pd.DataFrame(by_pair, columns=columns), out / "layers_cka.csv")
     save_figure(_by_block(scores), out / "layers")
     save_figure(_between_blocks(scores), out / "layers_cka")
 

@@ -3,17 +3,18 @@
 Figures are built without pyplot, so they need no display and leave a notebook's state alone.
 """
 
-import csv
+import math
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+import pandas as pd
 from matplotlib.figure import Figure
 
-from cauker.files import atomic_path
+from cauker.files import as_spreadsheet_text, atomic_path
 
 # Told apart with the common kinds of colour blindness.
 COLOURS = ("#0b6fb8", "#d9560b", "#0a9468", "#b0559b", "#c79100", "#49a9dd", "#7a4b2a", "#5b4fc4")
@@ -66,23 +67,20 @@ def save_figure(figure: Figure, stem: Path) -> None:
         figure.set_layout_engine(None)
 
 
-def save_table(rows: Iterable[Iterable[Any]], columns: Iterable[str], path: Path) -> None:
-    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows(map(_inert, row) for row in rows)
+def save_table(table: pd.DataFrame, path: Path) -> None:
+    table = table.copy()
+    for name, column in table.select_dtypes(["object", "string"]).items():
+        table[name] = column.map({text: as_spreadsheet_text(text) for text in column.unique()})
+    with atomic_path(path) as partial:
+        table.to_csv(partial, index=False)
 
 
 def short_count(value: float) -> str:
     """12,700 is 12.7K."""
+    if math.isnan(value):
+        return ""
     value = float(f"{value:.3g}")
     for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "K")):
         if value >= size:
             return f"{value / size:g}{suffix}"
     return f"{value:g}"
-
-
-def _inert(cell: Any) -> Any:
-    """Keep a spreadsheet from running a name as a formula."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell

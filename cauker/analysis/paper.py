@@ -1,135 +1,85 @@
 """The accuracies that the CauKer paper reports, each a mean over all 128 UCR datasets.
 
 They get panels and a column of their own, never a place on our axes: a mean over other datasets is
-on another scale.
+on another scale. Functions take rows of `table.summarise`.
 """
 
-import csv
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from cauker.analysis.groups import Curve, Group, partition
+import numpy as np
+import pandas as pd
 
 ENDLESS = 1e15
-
-
-@dataclass(frozen=True, kw_only=True)
-class Published:
-    study: str
-    """generators, data, models or corpora."""
-    model: str
-    parameters: int
-    corpus: str
-    corpus_size: int
-    accuracy: float
+CAUKER_GENERATORS = ("", "released", "paper")
+TOLERANCES = {"parameters": 0.01, "corpus_size": 0.02}
+"""The paper rounds its sizes."""
+HELD = {"corpus_size": "parameters", "parameters": "corpus_size"}
+"""What stays the same along the paper's curves against each amount."""
 
 
 @cache
-def published() -> tuple[Published, ...]:
-    with Path(__file__).with_suffix(".csv").open(encoding="utf-8", newline="") as file:
-        return tuple(
-            Published(
-                study=row["study"],
-                model=row["model"],
-                parameters=int(row["parameters"]),
-                corpus=row["corpus"],
-                corpus_size=int(row["corpus_size"]),
-                accuracy=float(row["accuracy_percent"]),
-            )
-            for row in csv.DictReader(file)
-        )
+def published() -> pd.DataFrame:
+    """A row for each figure. Its `study` is generators, data, models or corpora."""
+    figures = pd.read_csv(Path(__file__).with_suffix(".csv"))
+    return figures.rename(columns={"accuracy_percent": "accuracy"})
 
 
-def of_families(study: str, groups: Sequence[Group]) -> list[Published]:
-    """One study's figures for Mantis, MOMENT or both, whichever `groups` hold."""
-    families = {family(group.settings["model"]) for group in groups}
-    return [row for row in published() if row.study == study and family(row.model) in families]
+def matches(figures: pd.DataFrame, entry: pd.Series, *sizes: str) -> pd.DataFrame:
+    """The figures for the entry's architecture and kind of corpus, at the same `sizes`."""
+    same = (figures.architecture == entry.architecture) & (figures.corpus == _corpus(entry))
+    for size in sizes:
+        same &= np.isclose(entry[size], figures[size], rtol=TOLERANCES[size])
+    return figures[same]
 
 
-def counterparts(group: Group) -> list[float]:
+def counterparts(entry: pd.Series) -> list[float]:
     """The paper's figures for this model, corpus and size. It gives up to three for one cell."""
-    return sorted(
-        {
-            row.accuracy
-            for row in published()
-            if _same_model(row, group) and row.corpus == corpus(group) and _same_size(row, group)
-        }
-    )
+    return sorted(set(matches(published(), entry, *TOLERANCES).accuracy))
 
 
-def nearest(groups: Sequence[Group]) -> list[Published | None]:
-    """For each, the paper's figure for its family of model and kind of corpus, nearest in size.
+def nearest(entries: pd.DataFrame) -> pd.DataFrame:
+    """The figure nearest in size for each entry that has one, under the entry's index.
 
     A comparison of corpora takes all its figures from the one table that made it. Otherwise a
     change of model between the rows would pass for an effect of the corpus.
     """
-    corpora = set(map(corpus, groups))
-    if corpora & ({row.corpus for row in published() if row.study == "generators"} - {"cauker"}):
+    figures, corpora = published(), entries.apply(_corpus, axis=1)
+    baselines = set(figures.corpus[figures.study == "generators"]) - {"cauker"}
+    if corpora.isin(baselines).any():
         studies = ["generators"]
-    elif "forecasting" in corpora or any(g.settings["data"] == "uea_100k" for g in groups):
+    elif ((corpora == "forecasting") | (corpora == "uea") & (entries.corpus_size == 1e5)).any():
         studies = ["corpora"]
     else:
         studies = ["data", "models"]
-    rows = [row for row in published() if row.study in studies]
-
-    def find(group: Group) -> Published | None:
-        def distance(row: Published) -> list[float]:
-            return [
-                abs(math.log(getattr(row, name) / (group.amount(name) or ENDLESS)))
-                for name in ("parameters", "corpus_size")
-            ]
-
-        kind = family(group.settings["model"]), corpus(group)
-        alike = [row for row in rows if (family(row.model), row.corpus) == kind]
-        return min(alike, key=distance, default=None)
-
-    return list(map(find, groups))
+    figures, found = figures[figures.study.isin(studies)], {}
+    for index, entry in entries.iterrows():
+        sizes = entry[list(TOLERANCES)].astype(float).fillna(ENDLESS)
+        distances = np.abs(np.log(matches(figures, entry)[sizes.index] / sizes))
+        if len(distances):
+            found[index] = distances.sort_values(list(TOLERANCES)).index[0]
+    return figures.loc[list(found.values())].set_axis(list(found))
 
 
-def mirrors(line: Sequence[Published], curve: Curve) -> bool:
-    """Whether the paper's `line` holds fixed what `curve` holds fixed."""
-    row, group = line[0], curve.groups[0]
-    if (family(row.model), row.corpus) != (family(group.settings["model"]), corpus(group)):
-        return False
-    return _same_size(row, group) if curve.amount == "parameters" else _same_model(row, group)
-
-
-def curves(amount: str, groups: Sequence[Group]) -> list[list[Published]]:
-    """The paper's curves against `amount` that are nearest to those of `groups`."""
-    if amount == "corpus_size":
-        rows = of_families("data", groups)
-        covered = {row.model for row in rows}
-        rows += [row for row in of_families("models", groups) if row.model not in covered]
-        wanted = {row.model for row in rows if any(_same_model(row, group) for group in groups)}
-        rows = [row for row in rows if row.model in (wanted or covered)]
-        lines = partition(rows, lambda row: (row.model, row.corpus))
-    elif amount == "parameters":
-        rows = of_families("models", groups)
-        lines = partition(rows, lambda row: (family(row.model), row.corpus, row.corpus_size))
-    else:
+def curves(amount: str, entries: pd.DataFrame) -> list[pd.DataFrame]:
+    """The paper's curves against `amount` that are nearest to those through `entries`."""
+    if amount not in HELD:
         return []
-    corpora = {corpus(group) for group in groups}
-    return [line for line in lines if line[0].corpus in corpora] or lines
+    figures = published()[published().architecture.isin(entries.architecture)]
+    rows = figures[figures.study == "models"]
+    if amount == "corpus_size":
+        # The study of data has the longer curves, but only one size of each architecture.
+        data = figures[figures.study == "data"]
+        rows = pd.concat([data, rows[~rows.model.isin(data.model)]])
+        ours, theirs = entries.parameters.to_numpy(), rows[["parameters"]].to_numpy()
+        same_size = np.isclose(ours, theirs, rtol=TOLERANCES["parameters"]).any(axis=1)
+        rows = rows[same_size] if same_size.any() else data
+    same_corpus = rows.corpus.isin(entries.apply(_corpus, axis=1))
+    rows = rows[same_corpus] if same_corpus.any() else rows
+    return [line for _, line in rows.groupby(["architecture", "corpus", HELD[amount]], sort=False)]
 
 
-def family(model: str) -> str:
-    return model.split("_")[0]
-
-
-def corpus(group: Group) -> str:
-    """The paper's name for the kind of data that a group was trained on."""
-    kind, generator = group.settings["data"].split("_")[0], group.settings["generator"]
-    return generator if kind == "cauker" and generator not in ("", "released", "paper") else kind
-
-
-def _same_model(row: Published, group: Group) -> bool:
-    return family(row.model) == family(group.settings["model"]) and math.isclose(
-        row.parameters, group.amount("parameters"), rel_tol=0.01
-    )
-
-
-def _same_size(row: Published, group: Group) -> bool:
-    return math.isclose(row.corpus_size, group.amount("corpus_size"), rel_tol=0.02)
+def _corpus(entry: pd.Series) -> str:
+    """The paper names a baseline's corpus after its generator."""
+    is_baseline = entry.corpus == "cauker" and entry.generator not in CAUKER_GENERATORS
+    return entry.generator if is_baseline else entry.corpus

@@ -1,15 +1,16 @@
 """The report's plots: this sweep on the left, and the paper on a tinted panel of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from cauker.analysis import paper
-from cauker.analysis.groups import Curve, Group, Section, partition
+from cauker.analysis.curves import Curve
 from cauker.analysis.output import COLOURS, GREY, PAPER_TINT, pen, short_count, wrap
 
 WIDTH = 10
@@ -23,20 +24,20 @@ PAPER_TITLE = "The paper: 128 datasets"
 ACCURACY = "Mean accuracy (%)"
 
 
-def scaling(section: Section, amount: str, curves: Sequence[Curve]) -> Figure:
-    theirs = paper.curves(amount, [group for curve in curves for group in curve.groups])
+def scaling(means: pd.DataFrame, amount: str, curves: Sequence[Curve]) -> Figure:
+    theirs = paper.curves(amount, pd.concat(curve.points for curve in curves))
     figure = Figure(layout="constrained")
     panels, keys = figure.subplots(2, 1 + bool(theirs), squeeze=False)
-    entries = [(_draw_curve(panels[0], curve, i), curve.label) for i, curve in enumerate(curves)]
-    entries += _draw_controls(panels[0], section, amount, curves)
+    entries = [_draw_curve(panels[0], amount, curve, i) for i, curve in enumerate(curves)]
+    entries += _draw_controls(panels[0], means, amount, curves)
     if any(curve.law for curve in curves):
         entries.append((Line2D([], [], color=GREY), "fitted power law"))
-    panels[0].set_title(_sweep_title(section))
+    panels[0].set_title(_sweep_title(means))
     names = [wrap(name, 65 if theirs else 130) for _, name in entries]
     legend = keys[0].legend([line for line, _ in entries], names, loc="upper left", borderaxespad=0)
     legend.set_in_layout(False)
     if theirs:
-        lines = _draw_published(panels[1], theirs, curves)
+        lines = _draw_published(panels[1], amount, theirs, curves)
         panels[1].set(title=PAPER_TITLE, facecolor=PAPER_TINT)
         keys[1].legend(handles=lines, loc="upper left", borderaxespad=0).set_in_layout(False)
     legend_height = 0.19 * max(sum(name.count("\n") + 1 for name in names), len(theirs))
@@ -50,21 +51,21 @@ def scaling(section: Section, amount: str, curves: Sequence[Curve]) -> Figure:
     return figure
 
 
-def comparison(section: Section, groups: Sequence[Group]) -> Figure:
-    """A row for each group, with its seeds, its control and the paper's figure for that row."""
-    theirs = paper.nearest(groups)
-    figure, panels = named_rows([g.label for g in groups], extra_rows=2, panels=1 + any(theirs))
-    axes, keys = panels[0], {}
-    for row, group in enumerate(groups):
-        seeds = group.accuracies.mean(axis=1)
-        (keys["one seed"],) = axes.plot(seeds, [row] * len(seeds), "|", color=COLOURS[0], ms=9)
-        axes.errorbar(group.mean, row, xerr=np.nan_to_num(group.spread), color=COLOURS[0])
-        (keys["mean and standard deviation"],) = axes.plot(group.mean, row, "o", color=COLOURS[0])
-        if control := section.control(group):
-            (keys["untrained control"],) = axes.plot(control.mean, row, "o", c=GREY, mfc="white")
-    axes.set_title(_sweep_title(section))
-    figure.legend(keys.values(), keys.keys(), loc="outside lower center", ncols=3)
-    if any(theirs):
+def comparison(entries: pd.DataFrame) -> Figure:
+    """A row for each entry, with its seeds, its controls and the paper's figure for that row."""
+    entries = entries.reset_index(drop=True)
+    theirs, rows = paper.nearest(entries), entries.index
+    figure, panels = named_rows(entries.configuration, extra_rows=2, panels=1 + (len(theirs) > 0))
+    axes, seeds = panels[0], entries.by_seed.explode()
+    axes.plot(seeds, seeds.index, "|", color=COLOURS[0], ms=9, label="one seed")
+    axes.errorbar(entries.accuracy, rows, xerr=entries.spread.fillna(0), fmt="none", c=COLOURS[0])
+    axes.plot(entries.accuracy, rows, "o", color=COLOURS[0], label="mean and standard deviation")
+    for column, marker, name in ("untrained", "o", "untrained control"), ("start", "s", "start"):
+        if entries[column].notna().any():
+            axes.plot(entries[column], rows, marker, color=GREY, mfc="white", label=name)
+    axes.set_title(_sweep_title(entries))
+    figure.legend(loc="outside lower center", ncols=4)
+    if len(theirs):
         _draw_nearest(panels[1], theirs)
     for axes in panels:
         axes.set_xlabel(ACCURACY)
@@ -73,7 +74,7 @@ def comparison(section: Section, groups: Sequence[Group]) -> Figure:
 
 
 def named_rows(
-    names: Sequence[str], *, extra_rows: float, panels: int = 1
+    names: Iterable[str], *, extra_rows: float, panels: int = 1
 ) -> tuple[Figure, list[Axes]]:
     """Panels side by side with a row for each name, the first on top."""
     names = [wrap(name, 55) for name in names]
@@ -88,65 +89,66 @@ def named_rows(
     return figure, row
 
 
-def _draw_nearest(axes: Axes, theirs: Sequence[paper.Published | None]) -> None:
-    for row, found in enumerate(theirs):
-        if found:
-            axes.plot(found.accuracy, row, "o", color=COLOURS[1])
-            note = f"{found.accuracy:.2f} ({found.model}, {short_count(found.corpus_size)})"
-            axes.annotate(
-                note, (found.accuracy, row), (6, 0), textcoords="offset points", va="center", size=8
-            )
+def _draw_nearest(axes: Axes, theirs: pd.DataFrame) -> None:
+    axes.plot(theirs.accuracy, theirs.index, "o", color=COLOURS[1])
+    for row, found in theirs.iterrows():
+        note = f"{found.accuracy:.2f} ({found.model}, {short_count(found.corpus_size)})"
+        axes.annotate(
+            note, (found.accuracy, row), (6, 0), textcoords="offset points", va="center", size=8
+        )
     low, high = axes.get_xlim()
     axes.set(title=PAPER_TITLE, facecolor=PAPER_TINT, xlim=(low, high + 1.1 * (high - low)))
 
 
-def _draw_curve(axes: Axes, curve: Curve, index: int) -> Line2D:
-    x, accuracy = curve.points
-    colour = pen(index)["color"]
-    spread = np.array([group.spread for group in curve.groups])
-    several = ~np.isnan(spread)
-    if several.any():
-        axes.errorbar(x[several], accuracy[several], spread[several], fmt="none", color=colour)
+def _draw_curve(axes: Axes, amount: str, curve: Curve, index: int) -> tuple[Line2D, str]:
+    points, colour = curve.points, pen(index)["color"]
+    if len(repeated := points.dropna(subset="spread")):
+        axes.errorbar(repeated[amount], repeated.accuracy, repeated.spread, fmt="none", c=colour)
     if curve.law:
-        dense = np.geomspace(x[0], x[-1], 50)
+        dense = np.geomspace(points[amount].min(), points[amount].max(), 50)
         axes.plot(dense, curve.law(dense), color=colour, linewidth=1.2)
-    return axes.plot(x, accuracy, linestyle=":", linewidth=0.7, **pen(index))[0]
+    (line,) = axes.plot(points[amount], points.accuracy, ":", linewidth=0.7, **pen(index))
+    return line, curve.label
 
 
 def _draw_controls(
-    axes: Axes, section: Section, amount: str, curves: Sequence[Curve]
+    axes: Axes, means: pd.DataFrame, amount: str, curves: Sequence[Curve]
 ) -> list[tuple[Line2D, str]]:
     """A control takes the colour of its first curve, or grey if it is the only one."""
-    controls = [list(filter(None, map(section.control, curve.groups))) for curve in curves]
-    having = [index for index, found in enumerate(controls) if found]
-    sharing = partition(having, lambda index: frozenset(map(id, controls[index])))
+    controls = means[means.stage == "untrained"].set_index("entry")
+    first_curve: dict[tuple[int, ...], int] = {}
+    for index, curve in enumerate(curves):
+        if found := tuple(curve.points.dropna(subset="untrained").control.unique()):
+            first_curve.setdefault(found, index)
     entries = []
-    for first, *_ in sharing:
-        found = controls[first]
-        colour = GREY if len(sharing) == 1 else pen(first)["color"]
+    for found, index in first_curve.items():
+        points = controls.loc[list(found)]
+        colour = GREY if len(first_curve) == 1 else pen(index)["color"]
         if amount == "parameters":
-            x = [control.amount(amount) for control in found]
-            (line,) = axes.plot(x, [control.mean for control in found], "--.", c=colour, lw=1)
+            (line,) = axes.plot(points.parameters, points.accuracy, "--.", c=colour, lw=1)
             entries.append((line, "untrained controls"))
         else:
-            line = axes.axhline(found[0].mean, color=colour, linestyle="--", linewidth=1)
-            entries.append((line, found[0].label))
+            line = axes.axhline(points.accuracy.iloc[0], color=colour, linestyle="--", linewidth=1)
+            entries.append((line, points.configuration.iloc[0]))
     return entries
 
 
 def _draw_published(
-    axes: Axes, lines: list[list[paper.Published]], curves: Sequence[Curve]
+    axes: Axes, amount: str, lines: list[pd.DataFrame], curves: Sequence[Curve]
 ) -> list[Line2D]:
     """A line takes the pen of the curve that it mirrors, or else one that no curve has."""
-    amount, drawn = curves[0].amount, {}
+    ours, drawn = [curve.points.iloc[0] for curve in curves], {}
     for spare, line in enumerate(lines, len(curves)):
-        first = line[0]
+        first = line.iloc[0]
         name = f"{first.model}, {first.corpus}"
         if amount == "parameters":
-            name = f"{paper.family(first.model)}, {first.corpus} {short_count(first.corpus_size)}"
-        index = next((i for i, curve in enumerate(curves) if paper.mirrors(line, curve)), spare)
-        x, y = [getattr(row, amount) for row in line], [row.accuracy for row in line]
-        (drawn[index],) = axes.plot(x, y, ":", label=name, lw=0.9, mfc="white", **pen(index))
+            name = f"{first.architecture}, {first.corpus} {short_count(first.corpus_size)}"
+        mirrored = (
+            i for i, our in enumerate(ours) if len(paper.matches(line, our, paper.HELD[amount]))
+        )
+        index = next(mirrored, spare)
+        look = {"label": name, "lw": 0.9, "mfc": "white", **pen(index)}
+        (drawn[index],) = axes.plot(line[amount], line.accuracy, ":", **look)
     return [drawn[index] for index in sorted(drawn)]
 
 
@@ -164,6 +166,6 @@ def _log_axis(axes: Axes) -> None:
     )
 
 
-def _sweep_title(section: Section) -> str:
-    count = len(section.datasets)
+def _sweep_title(means: pd.DataFrame) -> str:
+    count = int(means.datasets.iloc[0])
     return f"This sweep: {count} dataset{'s' * (count != 1)}"

@@ -4,15 +4,13 @@ aeon draws one too, but for short names and three or more entries. A sweep has l
 hold only one encoder and its control, so here each entry has a row of its own.
 """
 
-from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import rankdata, wilcoxon
 
-from cauker.analysis.groups import Group
 from cauker.analysis.output import COLOURS, GREY, INK
 from cauker.analysis.plots import named_rows
 
@@ -42,32 +40,28 @@ def cliques(differ: np.ndarray) -> list[tuple[int, int]]:
     return found
 
 
-def critical_difference(groups: Sequence[Group]) -> Figure:
-    accuracies = np.array([group.accuracies.mean(axis=0) for group in groups])
-    # Means over seeds that are equal but for rounding must tie.
-    ranks = rankdata(-accuracies.round(9), axis=0).mean(axis=1)
+def critical_difference(entries: pd.DataFrame) -> Figure:
+    """Rank rows of `table.summarise` on each dataset."""
+    accuracies = pd.DataFrame(list(entries.by_dataset)).to_numpy()
+    ranks = rankdata(-accuracies, axis=0).mean(axis=1)
     order = np.argsort(ranks, kind="stable")
-    ranked, ranks = [groups[index] for index in order], ranks[order]
+    ranked, ranks = entries.iloc[order], ranks[order]
     bars = cliques(differing(accuracies[order]))
 
-    figure, (axes,) = named_rows([group.label for group in ranked], extra_rows=len(bars) / 2 + 0.5)
+    figure, (axes,) = named_rows(ranked.configuration, extra_rows=len(bars) / 2 + 0.5)
     levels = -1 - np.arange(len(bars)) / 2
     top = -1 - len(bars) / 2
-    for row, (group, rank) in enumerate(zip(ranked, ranks, strict=True)):
-        colour = GREY if group.stage == "untrained" else COLOURS[0]
+    for row, (stage, rank) in enumerate(zip(ranked.stage, ranks, strict=True)):
+        colour = GREY if stage == "untrained" else COLOURS[0]
         axes.plot([0, rank, rank], [row, row, top], color=colour, linewidth=0.8)
         axes.plot(rank, row, "o", color=colour)
-        beside: dict[str, Any] = {
-            "xycoords": ("axes fraction", "data"),
-            "ha": "right",
-            "va": "center",
-        }
-        axes.annotate(f"{rank:.2f}", (1, row), **beside)
+        place = "axes fraction", "data"
+        axes.annotate(f"{rank:.2f}", (1, row), xycoords=place, ha="right", va="center")
     for level, (first, last) in zip(levels, bars, strict=True):
         axes.plot(ranks[[first, last]], [level] * 2, color=INK, linewidth=3.5)
-    margin = 0.03 * len(groups)
-    axes.set(xlim=(1 - margin, len(groups) + 3 * margin), ylim=(len(groups) - 0.5, top))
-    axes.set_xticks(range(1, len(groups) + 1))
+    margin = 0.03 * len(entries)
+    axes.set(xlim=(1 - margin, len(entries) + 3 * margin), ylim=(len(entries) - 0.5, top))
+    axes.set_xticks(range(1, len(entries) + 1))
     axes.xaxis.tick_top()
     axes.spines[["left", "bottom"]].set_visible(False)
     axes.spines["top"].set_visible(True)

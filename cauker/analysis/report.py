@@ -5,21 +5,24 @@ The page embeds its plots and runs no script, so it can be mailed or opened on a
 
 import base64
 import math
+import operator
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import jinja2
+import pandas as pd
 from matplotlib.figure import Figure
 
 from cauker.analysis import paper, plots
-from cauker.analysis.groups import Curve, Group, Section, sections
+from cauker.analysis.curves import Curve, find_curves
+from cauker.analysis.labels import CHOICES
 from cauker.analysis.output import save_figure, save_table, short_count, style
 from cauker.analysis.ranks import critical_difference
-from cauker.analysis.runs import CHOICES, read_sweep
+from cauker.analysis.runs import read_sweep
+from cauker.analysis.table import summarise, tidy_table
 from cauker.files import write_text
 
 # More than this cannot be read in one picture. The tables always hold everything.
@@ -55,11 +58,14 @@ def write_report(sweep: str | Path) -> Path:
     """Write report.html, report.csv and report_plots/ into `sweep`, and return the page's path."""
     sweep = Path(sweep)
     runs = read_sweep(sweep)
-    found = sections(runs)
-    save_table(_tidy_rows(found), COLUMNS, sweep / "report.csv")
-    folder = sweep / "report_plots"
+    table = tidy_table([score for run in runs for score in run.scores])
+    save_table(table[list(COLUMNS)], sweep / "report.csv")
+    folder, sections = sweep / "report_plots", []
     with style():
-        drawn = [list(_plots(section, folder, f"set{n}")) for n, section in enumerate(found, 1)]
+        for number, rows in table.groupby("dataset_set"):
+            means = summarise(rows)
+            means["paper"] = [paper.counterparts(entry) for _, entry in means.iterrows()]
+            sections.append((means, list(_plots(means, folder, f"set{number}"))))
     page = sweep / "report.html"
     write_text(
         page,
@@ -67,44 +73,45 @@ def write_report(sweep: str | Path) -> Path:
             name=sweep.resolve().name,
             runs=runs,
             statuses=Counter(run.status for run in runs),
-            unscored=[run for run in runs if all(s.stage != "final" for s in run.scores)],
-            sections=list(zip(found, drawn, strict=True)),
-            published=paper.published(),
+            unscored=[run for run in runs if "final" not in run.stages],
+            sections=[(means.to_dict("records"), drawn) for means, drawn in sections],
+            published=paper.published().to_dict("records"),
         ),
     )
-    current = {plot.file.stem for section in drawn for plot in section}
+    current = {plot.file.stem for _, drawn in sections for plot in drawn}
     for file in folder.glob("*"):
         if _PLOT_FILE.fullmatch(file.name) and file.stem not in current:
             file.unlink()
     return page
 
 
-def _plots(section: Section, folder: Path, prefix: str) -> Iterator[Plot]:
+def _plots(means: pd.DataFrame, folder: Path, prefix: str) -> Iterator[Plot]:
     def saved(figure: Figure, name: str) -> Path:
         save_figure(figure, folder / f"{prefix}-{name}")
         return folder / f"{prefix}-{name}.png"
 
-    if section.finals:
-        shown, note = _best(section.finals, MAX_ROWS)
-        file = saved(plots.comparison(section, shown), "comparison")
-        if any(paper.nearest(shown)):
+    finals = means[means.stage == "final"]
+    if len(finals):
+        shown, note = _best(finals, MAX_ROWS)
+        file = saved(plots.comparison(shown), "comparison")
+        if len(paper.nearest(shown)):
             note += " On the right is the paper's nearest model and corpus size for each row."
         yield Plot(title="Final accuracy", note=note, file=file)
     for amount, title in TITLES.items():
-        curves = section.curves(amount)
+        curves = find_curves(means, amount)
         for part, start in enumerate(range(0, len(curves), MAX_CURVES), 1):
             some = curves[start : start + MAX_CURVES]
             name = amount if part == 1 else f"{amount}-{part}"
             yield Plot(
                 title=title if part == 1 else f"{title}, part {part}",
                 note="Bars are one standard deviation over seeds. One seed gives no bar.",
-                file=saved(plots.scaling(section, amount, some), name),
+                file=saved(plots.scaling(means, amount, some), name),
                 curves=[curve for curve in some if curve.law],
             )
-    shown, note = _best(section.finals, MAX_RANKED)
-    controls = {id(control): control for control in map(section.control, shown) if control}
-    ranked = [*shown, *controls.values()]
-    if len(ranked) > 1 and len(section.datasets) > 1:
+    shown, note = _best(finals, MAX_RANKED)
+    controls = means[(means.stage == "untrained") & means.entry.isin(shown.control)]
+    ranked = pd.concat([shown, controls])
+    if len(ranked) > 1 and means.datasets.iloc[0] > 1:
         yield Plot(
             title="Critical difference",
             note="A thick bar joins entries that these datasets do not tell apart: two-sided "
@@ -114,25 +121,10 @@ def _plots(section: Section, folder: Path, prefix: str) -> Iterator[Plot]:
         )
 
 
-def _best(groups: list[Group], most: int) -> tuple[list[Group], str]:
+def _best(entries: pd.DataFrame, most: int) -> tuple[pd.DataFrame, str]:
     """The `most` highest means in their present order, and a sentence if others were left out."""
-    kept = {id(group) for group in sorted(groups, key=lambda group: -group.mean)[:most]}
-    note = f"Shown: the {most} highest means of {len(groups)}." if len(groups) > most else ""
-    return [group for group in groups if id(group) in kept], note
-
-
-def _tidy_rows(found: Sequence[Section]) -> Iterator[tuple[Any, ...]]:
-    for number, section in enumerate(found, 1):
-        for group in section.finals + section.interim + section.controls:
-            for run, score in group.members:
-                shared = (
-                    *(group.label, run.name, *map(group.settings.get, CHOICES), group.probe),
-                    *(run.seed, score.stage, run.parameters),
-                    None if score.stage == "untrained" else run.corpus_size,
-                    *(score.steps, score.series_seen, score.train_seconds),
-                    *(number, len(section.datasets)),
-                )
-                yield from ((*shared, name, score.accuracies[name]) for name in section.datasets)
+    note = f"Shown: the {most} highest means of {len(entries)}." if len(entries) > most else ""
+    return entries.nlargest(most, "accuracy").sort_index(), note
 
 
 def _template() -> jinja2.Template:
@@ -144,7 +136,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"short": short_count, "fixed": _fixed, "duration": _duration}
-    environment.filters["counterparts"] = paper.counterparts
+    environment.filters["item"] = operator.getitem
     return environment.get_template("report.html")
 
 
@@ -153,6 +145,8 @@ def _fixed(value: float, form: str = ".2f") -> str:
 
 
 def _duration(seconds: float) -> str:
+    if math.isnan(seconds):
+        return ""
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -16,26 +16,15 @@ from typing import Any
 
 import yaml
 
+from cauker.analysis.labels import CHOICES, Settings
+from cauker.analysis.table import Score
 from cauker.errors import InputError
-from cauker.training.folder import BOOKKEEPING, RESULTS, SCORING, check_version, flatten, is_under
+from cauker.files import check_version, flatten
+from cauker.training.folder import BOOKKEEPING, FORMAT_VERSION, RESULTS, SCORING, is_under
 
-CHOICES = ("model", "data", "generator")
 # Each summary says how it was scored, and on which files, wherever they lay.
 IGNORED = (*BOOKKEEPING, *SCORING, "score.every_steps", "score.every_epochs")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Score:
-    stage: str
-    """The folder's name: final, untrained, start or step-N."""
-    accuracies: dict[str, float]
-    coverage: str
-    """Such as "6 of the 128 UCR datasets"."""
-    protocol: dict[str, str]
-    """The probe's settings, and a checksum of the datasets' files."""
-    steps: int
-    series_seen: int
-    train_seconds: float
+CORPORA = {"GeneratedCorpus": "cauker", "ArchiveCorpus": "uea", "WindowCorpus": "forecasting"}
 
 
 @dataclass(kw_only=True)
@@ -43,19 +32,16 @@ class Run:
     name: str
     status: str = "unreadable"
     seed: int | None = None
-    parameters: int | None = None
-    corpus_size: int | None = None
-    settings: dict[str, str] = field(default_factory=dict)
-    """The flat config without seeds and bookkeeping, and the names of the `CHOICES`."""
-    seeds: dict[str, str] = field(default_factory=dict)
-    """Every seed in the config, since the corpus's may be swept apart from the model's."""
-    overridden: list[str] = field(default_factory=list)
     scores: list[Score] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
     @property
+    def stages(self) -> list[str]:
+        return [score.stage for score in self.scores]
+
+    @property
     def complete(self) -> bool:
-        return not self.problems and any(score.stage == "final" for score in self.scores)
+        return "final" in self.stages and not self.problems
 
 
 def read_sweep(sweep: Path) -> list[Run]:
@@ -63,9 +49,8 @@ def read_sweep(sweep: Path) -> list[Run]:
         raise InputError(f"{sweep} is not a folder")
     runs = []
     for folder, children, files in os.walk(sweep):
-        name = Path(folder).relative_to(sweep).as_posix()
         if is_run := "run.json" in files:
-            runs.append(_read_run(Path(folder), name))
+            runs.append(_read_run(Path(folder), Path(folder).relative_to(sweep).as_posix()))
         children[:] = sorted(
             child for child in children if not (child[0] == "." or (is_run and child in RESULTS))
         )
@@ -79,28 +64,30 @@ def _read_run(folder: Path, name: str) -> Run:
     with _noting_damage(run, "run.json"):
         record = _read_versioned(folder / "run.json")
         run.seed, run.status = int(record["seed"]), str(record["status"])
-        run.parameters, run.corpus_size = (
-            int(record[key]) if record.get(key) else None for key in ("parameters", "corpus_size")
-        )
-        run.overridden = [item.split("=")[0].lstrip("+~") for item in record.get("overrides", [])]
+        overrides = (text.lstrip("+~").partition("=")[::2] for text in record.get("overrides", []))
+        of_run: dict[str, Any] = {
+            "run": name,
+            "seed": run.seed,
+            "parameters": int(record.get("parameters") or 0) or None,
+            "corpus_size": int(record.get("corpus_size") or 0) or None,
+            "overrides": _settings(dict(overrides)),
+            "swept": _settings(record.get("swept") or {}),
+        }
     if run.problems:
         return run
     with _noting_damage(run, "config.yaml"):
-        config = yaml.load((folder / "config.yaml").read_bytes(), yaml.CSafeLoader)
-        for key, value in _as_text(flatten(config)).items():
-            if not is_under(key, IGNORED):
-                (run.seeds if key.split(".")[-1] == "seed" else run.settings)[key] = value
-        run.settings |= {key: str(record.get(key) or "") for key in CHOICES}
-    if run.settings:
-        for scores in sorted((folder / "scores").glob("[!.]*/summary.json")):
-            with _noting_damage(run, f"scores/{scores.parent.name}"):
-                run.scores.append(_read_score(scores))
+        config = flatten(yaml.load((folder / "config.yaml").read_bytes(), yaml.CSafeLoader))
+        of_run["seeds"] = _as_text({key: config[key] for key in config if _is_seed(key)})
+        settings = _settings(config) | {key: str(record.get(key) or "") for key in CHOICES}
+        for path in sorted((folder / "scores").glob("[!.]*/summary.json")):
+            with _noting_damage(run, f"scores/{path.parent.name}"):
+                run.scores.append(_read_score(path, settings, **of_run))
     if record.get("error"):
         run.problems.append(str(record["error"]))
     return run
 
 
-def _read_score(path: Path) -> Score:
+def _read_score(path: Path, settings: Settings, **of_run: Any) -> Score:
     summary = _read_versioned(path)
     accuracies = {name: float(summary["accuracy"][name]) for name in summary["datasets"]}
     if not accuracies or not all(0 <= accuracy <= 1 for accuracy in accuracies.values()):
@@ -111,21 +98,28 @@ def _read_score(path: Path) -> Score:
     if not all(0 <= amount < math.inf for amount in (steps, series_seen, train_seconds)):
         raise ValueError("its record of the training is negative or not finite")
     checksums = "".join(sorted(row["checksum"] for row in summary["results"]))
-    files = {"dataset_files": f"{zlib.crc32(checksums.encode()):08x}"}
+    protocol = _as_text(flatten({"probe": summary["probe"]}))
+    protocol["dataset_files"] = f"{zlib.crc32(checksums.encode()):08x}"
+    # Users' own networks and corpora go by their classes.
+    own_network = settings.get("model._target_", settings["model"])
+    corpus = settings.get("data._target_", settings["data"]).rpartition(".")[-1]
     return Score(
-        stage=path.parent.name,
+        settings=settings | protocol,
         accuracies=accuracies,
         coverage=str(summary["coverage"]),
-        protocol=_as_text(flatten({"probe": summary["probe"]})) | files,
+        stage=path.parent.name,
+        architecture=str((summary.get("encoder") or {}).get("architecture") or own_network),
+        corpus=CORPORA.get(corpus, corpus),
         steps=int(steps),
         series_seen=int(series_seen),
         train_seconds=train_seconds,
+        **of_run,
     )
 
 
 def _read_versioned(path: Path) -> dict[str, Any]:
     content = json.loads(path.read_bytes())
-    check_version(path, content["format_version"])
+    check_version(path, content["format_version"], FORMAT_VERSION)
     return content
 
 
@@ -141,7 +135,18 @@ def _noting_damage(run: Run, what: str) -> Iterator[None]:
         run.problems.append(f"{what} is left out: {error}")
 
 
-def _as_text(flat: Mapping[str, Any]) -> dict[str, str]:
+def _settings(flat: Mapping[str, Any]) -> Settings:
+    """Leave out what may differ between the repeats of one entry."""
+    return _as_text(
+        {key: flat[key] for key in flat if not (_is_seed(key) or is_under(key, IGNORED))}
+    )
+
+
+def _is_seed(key: str) -> bool:
+    return key.rpartition(".")[-1] == "seed"
+
+
+def _as_text(flat: Mapping[str, Any]) -> Settings:
     return {
         key: value if isinstance(value, str) else json.dumps(value, default=str)
         for key, value in flat.items()

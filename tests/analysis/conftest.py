@@ -24,21 +24,24 @@ def write_run(
     status="finished",
     steps=100,
     seconds_per_step=0.5,
+    overrides=(),
+    swept=None,
     **config,
 ):
     """A stand-in run folder. `scores` maps a stage to one accuracy, or one for each dataset."""
     folder.mkdir(parents=True)
     parameters, size = PARAMETERS.get(model, 1000), SIZES[data]
-    record = {"format_version": 1, "status": status, "seed": seed, "overrides": []}
+    record = {"format_version": 1, "status": status, "seed": seed, "overrides": list(overrides)}
     record |= {"model": model, "data": data, "generator": generator}
     record |= {"parameters": parameters, "corpus_size": size}
+    record |= {} if swept is None else {"swept": swept}
     (folder / "run.json").write_text(json.dumps(record))
     config = {
         "out": str(folder),
         "seed": seed,
-        "model": {"_target_": model.split("_")[0], "width": parameters},
+        "model": {"_target_": model.split("_")[0], "width": parameters, **config.pop("layers", {})},
         "data": {
-            "_target_": data.split("_")[0],
+            "_target_": "ArchiveCorpus" if data.startswith("uea") else "GeneratedCorpus",
             "size": size,
             "seed": config.pop("data_seed", seed),
         },
@@ -48,10 +51,11 @@ def write_run(
     }
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     for stage, values in scores.items():
-        done = {"untrained": 0, "final": steps}.get(stage, stage.removeprefix("step-"))
+        done = {"untrained": 0, "start": 0, "final": steps}.get(stage, stage.removeprefix("step-"))
         values = [values] * len(datasets) if isinstance(values, float) else values
         summary = {
             "format_version": 1,
+            "encoder": {"architecture": model.split("_")[0]} if model in PARAMETERS else {},
             "probe": {"name": probe, "classifier": probe},
             "coverage": f"{len(datasets)} of the 128 UCR datasets",
             "datasets": list(datasets),

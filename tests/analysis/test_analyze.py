@@ -178,7 +178,7 @@ def test_other_settings_do_not_write_over_an_analysis(tmp_path):
     run(tmp_path, *settings)
     before = (tmp_path / "dtw.csv").read_bytes()
     run(tmp_path, *settings)
-    with pytest.raises(InputError, match="another seed"):
+    with pytest.raises(InputError, match="seed was 0 and is now 1"):
         run(tmp_path, *settings, "seed=1")
     assert (tmp_path / "dtw.csv").read_bytes() == before
 
@@ -186,7 +186,7 @@ def test_other_settings_do_not_write_over_an_analysis(tmp_path):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ("analyses=tsne", "analyses must be among"),
+        ("analyses=tsne", "analyses must be one of"),
         ("analyses=layers", "give checkpoint="),
         ("analyses=layers checkpoint=/absent/*", "matches nothing"),
         ("analyses=layers checkpoint=/absent/model", "cannot load"),

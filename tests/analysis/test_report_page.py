@@ -50,6 +50,14 @@ def test_a_sweep_gives_a_self_contained_page_its_plots_and_a_table(add_run, tmp_
     assert {float(row["accuracy"]) for row in rows if row["stage"] == "final"} == {0.7, 0.7 + 0.1}
 
 
+def test_a_run_from_other_weights_shows_its_gain_on_them(add_run, tmp_path):
+    add_run({"untrained": 0.5, "start": 0.7, "final": 0.75}, model="tiny")
+    page, rows = report(tmp_path)
+    assert "Gain on start" in page.text and "75.00 50.00 +25.00 70.00 +5.00" in page.text
+    assert {row["stage"] for row in rows} == {"untrained", "start", "final"}
+    assert "series_seen" not in plots(tmp_path) and "Paper, 128" not in page.text
+
+
 def test_a_sweep_with_no_scores_yet_says_so(add_run, tmp_path):
     add_run({}, status="running")
     page, rows = report(tmp_path)
@@ -57,12 +65,12 @@ def test_a_sweep_with_no_scores_yet_says_so(add_run, tmp_path):
     assert rows == []
 
 
-@pytest.mark.parametrize("stage", ["untrained", "step-5", "final"])
+@pytest.mark.parametrize("stage", ["untrained", "start", "step-5", "final"])
 def test_a_lone_score_is_enough(add_run, tmp_path, stage):
     add_run({stage: 0.625}, data="cauker_endless", datasets=["Beef"])
     page, rows = report(tmp_path)
     assert [row["stage"] for row in rows] == [stage]
-    assert ("62.50" in page.text) == (stage != "step-5")
+    assert ("62.50" in page.text) == (stage in ("untrained", "final"))
 
 
 def test_names_stay_text(add_run, tmp_path):
