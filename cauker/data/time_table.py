@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from cauker.data.labelled.cells import any_number
-from cauker.data.labelled.roles import Columns, describe, plain_name, reading, resolve
-from cauker.data.labelled.table import Table, read_table
+from cauker.data.labelled.layout import read_table
+from cauker.data.labelled.roles import Columns, plain_name, resolve
+from cauker.data.labelled.table import Table
 from cauker.data.labelled.times import CLOCK, TIME_UNITS, series_rows, time_ranks
 from cauker.data.rows import FillValue, check_sizes
 
+PARTS_OF_A_DATE = ("year", "quarter", "month", "week", "day")
 SAY_WHICH = "Give it as time=, id= or ignore=, or name the series with columns="
 
 
@@ -32,8 +34,8 @@ def read_time_table(
         times, roles["index"] = [0], roles["index"][1:]  # as pandas writes an index of dates
     if settings.get("time") is None and any(names[column] == "T" for column in times):
         raise table.source.error(f"'T' may be a time or a temperature. {SAY_WHICH}")
-    ends = ["".join(table.cell(row, column) for column in times) for row in (0, -1)]
-    if has_totals := bool(re.search(r"\d", ends[0]) and not re.search(r"\d", ends[1])):
+    has_totals = _has_time(table, 0, times) and not _has_time(table, -1, times)
+    if has_totals:
         table = replace(table, lines=table.lines[:-1])
 
     chosen = roles.get("columns") or [
@@ -58,10 +60,24 @@ def read_time_table(
         raise table.source.error(f"this row {error}", table.lines[error.row][0]) from None
 
     others = sorted(set(range(table.width)).difference(chosen, times, ids))
-    told = reading(table, {"time": times, "id": ids, "series": chosen, "left out": others})
-    told += "; rows sorted by time" * any((np.diff(rows) < 0).any() for rows in groups)
-    told += "; the last row has no time and is left out" * has_totals
+    told = table.reading({"time": times, "id": ids, "series": chosen, "left out": others})
+    if any((np.diff(rows) < 0).any() for rows in groups):
+        told += "; rows sorted by time"
+    if has_totals:
+        told += "; the last row has no time and is left out"
     return [series for rows in groups for series in values[rows].T.copy()], told
+
+
+def _has_time(table: Table, row: int, times: list[int]) -> bool:
+    return any(re.search(r"\d", table.cell(row, column)) for column in times)
+
+
+def _is_whole_stamp(table: Table, column: int) -> bool:
+    """Whether a time column places a row by itself, unlike a month or a time of day."""
+    name, stamp = plain_name(table.name(column)), table.cell(0, column)
+    is_day_of_month = name == "date" and len(stamp) <= 2
+    is_one_unit = name != "date" and name in TIME_UNITS
+    return not (is_day_of_month or is_one_unit or CLOCK.fullmatch(stamp))
 
 
 def _is_series(table: Table, column: int) -> bool:
@@ -69,7 +85,7 @@ def _is_series(table: Table, column: int) -> bool:
     cells = dict.fromkeys(table.column(column))
     text = next((cell for cell in cells if any_number(cell) is None), None)
     if text is not None and (len(cells) > 1 or re.match(r"\W*\d", text)):
-        cause = f"{describe(table, [column])} holds {text[:40]!r}, which is not a number"
+        cause = f"{table.describe([column])} holds {text[:40]!r}, which is not a number"
         raise table.source.error(f"{cause}. {SAY_WHICH}")
     return text is None and any(cells)
 
@@ -78,24 +94,24 @@ def _in_order(
     table: Table, ids: list[int], times: list[int], index: list[int]
 ) -> tuple[list[int], list[np.ndarray]]:
     """The time columns that give the order, and the rows of each series in that order."""
-    names = {i: plain_name(table.header[i]) if table.header else "" for i in times}
-    stamps = {
-        i: table.cell(0, i) for i in times if names[i] == "date" or names[i] not in TIME_UNITS
-    }
-    full = [i for i, stamp in stamps.items() if not CLOCK.fullmatch(stamp)]
-    full = [i for i in full if names[i] != "date" or len(stamps[i]) > 2]  # not a day of the month
-    if full:  # Columns such as month then only repeat it, and would sort years together.
-        times = [i for i in times if names[i] not in (*TIME_UNITS[:4], "day")]
+    names = {i: plain_name(table.name(i)) for i in times}
+    whole_stamps = [i for i in times if _is_whole_stamp(table, i)]
+    if whole_stamps:  # Columns such as month then only repeat them, and would sort years together.
+        times = [i for i in times if names[i] not in PARTS_OF_A_DATE]
     groups = series_rows(table, ids, times)
 
-    # One of several may be a measurement, and an index that starts again may be another series.
-    for column in full if len(full) > 1 else [] if times else index:
+    must_not_fall = []
+    if len(whole_stamps) > 1:  # One of them may be a measurement.
+        must_not_fall = whole_stamps
+    elif not times:  # An index that starts again may be another series.
+        must_not_fall = index
+    for column in must_not_fall:
         ranks = time_ranks(table, [column])
         if any((np.diff(ranks[rows]) < 0).any() for rows in groups):
-            cause = f"{describe(table, [column])} falls or starts again in the order of the rows"
+            cause = f"{table.describe([column])} falls or starts again in the order of the rows"
             raise table.source.error(f"{cause}. Say what it is with time=, id= or ignore={column}")
-    wraps = not full and "year" not in names.values()
-    if times and wraps and any(len(set(np.sign(np.diff(rows)))) > 1 for rows in groups):
-        cause = f"the times in {describe(table, times)} are out of order, or start again"
+    may_wrap = not whole_stamps and "year" not in names.values()
+    if times and may_wrap and any(len(set(np.sign(np.diff(rows)))) > 1 for rows in groups):
+        cause = f"the times in {table.describe(times)} are out of order, or start again"
         raise table.source.error(f"{cause}. Add the year or date, or give time=[] and ignore=")
     return times, groups

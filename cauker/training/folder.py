@@ -93,7 +93,8 @@ class RunFolder:
         results = [name for name in RESULTS if (self.path / name).exists()]
         others = [*results, self.config.name] if self.config.exists() else results
         if others and not self.record():
-            raise occupied(self.path, f"{', '.join(others)} but no run.json")
+            found = f"{', '.join(others)} but no run.json"
+            raise occupied(self.path, f"{found}, so a run would write over something else")
         if not results:
             return
         try:

@@ -78,7 +78,7 @@ def test_the_same_corpus_is_left_alone_and_a_different_file_is_refused(tmp_path,
         ({"size": 9}, "size"),
         ({"length": 8}, "generator"),
     ]:
-        with pytest.raises(InputError, match=f"differs in {named}"):
+        with pytest.raises(InputError, match=rf"different config \({named}\S* was "):
             write_corpus(corpus(**other), path)
     assert path.stat().st_mtime_ns == before
     path.write_text("my notes")

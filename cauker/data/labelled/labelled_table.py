@@ -12,10 +12,11 @@ from itertools import pairwise
 import numpy as np
 
 from cauker.data.labelled.cells import MISSING, any_number
+from cauker.data.labelled.layout import read_table
 from cauker.data.labelled.records import Records, Roles
-from cauker.data.labelled.roles import NAMES, describe, plain_name, reading, resolve, role_of
+from cauker.data.labelled.roles import NAMES, plain_name, resolve, role_of
 from cauker.data.labelled.source import Source
-from cauker.data.labelled.table import Table, read_table, split
+from cauker.data.labelled.table import Table, split
 from cauker.data.labelled.times import series_rows
 
 SUMMARY_NAMES = frozenset({"total", "totals", "grandtotal", "sum", "mean", "average"})
@@ -30,36 +31,46 @@ WORD = re.compile(r"[^\W\d_]+")
 
 def read_labelled_table(source: Source, roles: Roles) -> Records:
     table = read_table(source, header=roles.header)
+    found = _columns_by_role(table, roles)
+    free = _free_columns(table, found)
+    if not free:
+        raise source.error(NO_VALUES)
+    stems = {i: _stem(table.name(i)) if table.name(i) else "" for i in free}
+    [(stem, count)] = Counter(stems.values()).most_common(1)
+    is_numbered = count > 2  # as in t0, t1, t2, or with no header at all
+    if _is_long(table, roles, found, len(free), stem if is_numbered else None):
+        return _long(table, roles, found, free)
+    unlike = {i for i in free if is_numbered and stems[i] != stem}
+    unnamed = {i for i in free if table.header and not table.name(i)}
+    return _wide(table, roles, found, free, odd=sorted(unlike | unnamed))
+
+
+def _columns_by_role(table: Table, roles: Roles) -> dict[str, list[int]]:
     found = resolve(table, label=roles.label, ignore=roles.ignore, id=roles.id, time=roles.time)
-    names = [*(table.header or []), *[""] * table.width]
-    is_axis = "x" in map(str.lower, names) or (found["time"] and found["label"][1:])
-    if roles.label is None and is_axis:
+    names = table.header or []
+    has_other_label = len(found["label"]) > 1
+    y_is_a_channel = "x" in map(str.lower, names) or (found["time"] and has_other_label)
+    if roles.label is None and y_is_a_channel:
         found["label"] = [i for i in found["label"] if plain_name(names[i]) != "y"]
-    if found["label"][1:]:
+    if len(found["label"]) > 1:
         raise _which_label(table, found["label"])
     # A column without a name is the index only at the left edge.
-    edge = next((i for i, name in enumerate(names) if name), 0)
-    found["index"] = [i for i in found["index"] if i < edge or names[i]]
+    first_named = next((i for i, name in enumerate(names) if name), 0)
+    found["index"] = [i for i in found["index"] if i < first_named or names[i]]
+    return found
+
+
+def _free_columns(table: Table, found: dict[str, list[int]]) -> list[int]:
+    """The columns with no role, less the empty ones that separators at the end of a line leave."""
     taken = {column for columns in found.values() for column in columns}
     free = [i for i in range(table.width) if i not in taken]
     if table.header:
-        free = [i for i in free if names[i] or any(table.column(i))]
-    elif free and not table.cell(0, free[-1]):  # Lines may end in separators.
-        end = max(
-            len(split(line.rstrip(f"{table.separator} "), table.separator))
-            for _, line in table.lines
-        )
-        free = [i for i in free if i < end]
-    if not free:
-        raise source.error(NO_VALUES)
-
-    stems = {i: names[i] and _stem(names[i]) for i in free}
-    [(stem, count)] = Counter(stems.values()).most_common(1)
-    numbered = count > 2  # as in t0, t1, t2, or with no header at all
-    odd = [i for i in free if (numbered and stems[i] != stem) or (table.header and not names[i])]
-    if _is_long(table, roles, found, len(free), stem if numbered else None):
-        return _long(table, roles, found, free)
-    return _wide(table, roles, found, free, odd)
+        return [i for i in free if table.name(i) or any(table.column(i))]
+    if free and not table.cell(0, free[-1]):
+        trimmed = (line.rstrip(f"{table.separator} ") for _, line in table.lines)
+        end = max(len(split(line, table.separator)) for line in trimmed)
+        return [i for i in free if i < end]
+    return free
 
 
 def _stem(name: str) -> str:
@@ -71,19 +82,25 @@ def _stem(name: str) -> str:
 def _is_long(
     table: Table, roles: Roles, found: dict[str, list[int]], width: int, stem: str | None
 ) -> bool:
+    """`stem` is what the `width` free columns are numbered after, or None if they are not."""
     ids, times = found["id"], found["time"]
     if ids and roles.time is not None:
         return True
-    steps = max(Counter(zip(*map(table.column, ids), strict=True)).values(), default=1)
-    across = stem is not None and stem not in CHANNEL_STEMS
-    if steps > 1 and times:
-        if roles.id or not across or (stem and role_of(stem) != "time" and steps > width):
+    rows_per_id = max(Counter(zip(*map(table.column, ids), strict=True)).values(), default=1)
+    ids_repeat = rows_per_id > 1
+    columns_may_be_steps = stem is not None and stem not in CHANNEL_STEMS
+    if ids_repeat and times:
+        # v1, v2, v3 over many rows are channels. t1, t2, t3 never are.
+        are_few_channels = bool(stem) and role_of(stem or "") != "time" and rows_per_id > width
+        if roles.id or not columns_may_be_steps or are_few_channels:
             return True
-    elif across or not (times or (steps > 1 and (found["label"] or roles.id))):
-        return False
+    else:
+        rows_may_be_steps = times or (ids_repeat and (found["label"] or roles.id))
+        if columns_may_be_steps or not rows_may_be_steps:
+            return False
     raise table.source.error(
         "each row may be a whole series, or one step of a series. If it is a series, give "
-        f"{describe(table, ids + times)} as ignore=. If it is a step, give the columns that name "
+        f"{table.describe(ids + times)} as ignore=. If it is a step, give the columns that name "
         "the series as id=, and those of time as time= (time=[] keeps the order of the rows)"
     )
 
@@ -91,9 +108,9 @@ def _is_long(
 def _long(table: Table, roles: Roles, found: dict[str, list[int]], channels: list[int]) -> Records:
     if not found["label"]:
         raise _which_label(table, channels)
-    named = sorted(plain_name(table.header[i]) for i in found["time"]) if table.header else []
-    if roles.time is None and named[1:] and named != ["date", "time"]:
-        cause = f"each of {describe(table, found['time'])} may be the time or a channel"
+    named = sorted(plain_name(table.name(i)) for i in found["time"])
+    if roles.time is None and len(named) > 1 and named != ["date", "time"]:
+        cause = f"each of {table.describe(found['time'])} may be the time or a channel"
         raise table.source.error(f"{cause}. Give those of time as time=")
     groups = series_rows(table, found["id"], found["time"])
     labels = np.array(table.column(found["label"][0]), dtype=object)
@@ -101,7 +118,7 @@ def _long(table: Table, roles: Roles, found: dict[str, list[int]], channels: lis
         if (other := rows[labels[rows] != labels[rows[0]]]).size:
             raise table.source.error(
                 f"the label changes from {labels[rows[0]]!r} to {labels[other[0]]!r} within one "
-                f"{describe(table, found['id'])}. Give the column of classes as label=, and all "
+                f"{table.describe(found['id'])}. Give the column of classes as label=, and all "
                 "the columns that tell series apart as id=",
                 table.lines[other[0]][0],
             )
@@ -112,7 +129,7 @@ def _long(table: Table, roles: Roles, found: dict[str, list[int]], channels: lis
         series=[values[rows].T for rows in groups],
         labels=[labels[rows[0]] for rows in groups],
         lines=[table.lines[rows.min()][0] for rows in groups],
-        reading=reading(table, parts | {"channels": channels, "ignored": ignored}),
+        reading=table.reading(parts | {"channels": channels, "ignored": ignored}),
         channels=[table.header[i] for i in channels] if table.header else None,
     )
 
@@ -127,21 +144,25 @@ def _wide(
     for column in odd:
         if any(_is_value(cell) for cell in set(table.column(column))):
             raise table.source.error(
-                f"{describe(table, [column])} is not named like the other values. Give it as "
+                f"{table.describe([column])} is not named like the other values. Give it as "
                 "ignore=, or rename it if it is part of the series"
             )
     columns = _in_order(table, sorted(set(free).difference(odd, [label])))
     if not columns:
         raise table.source.error(NO_VALUES)
-    # Neither the header nor the user has said that all the rest are values.
-    unsure = roles.ignore is None and not (table.header and (found["label"] or label not in free))
-    for column in (columns[0], columns[-1]) if unsure else ():
-        if any_number(table.cell(0, column)) is None:
-            raise _which_label(table, sorted([label, column]))
+    header_gives_label = table.header and (found["label"] or label not in free)
+    unsure = roles.ignore is None and not header_gives_label  # that all the rest are values
+    if unsure:
+        for column in (columns[0], columns[-1]):
+            if any_number(table.cell(0, column)) is None:
+                raise _which_label(table, sorted([label, column]))
     values = table.numbers(columns)
-    for end in (1, -1) if unsure and (not table.header or label in (free[0], free[-1])) else ():
-        if _stands_out(values[:, ::end]):
-            raise _which_label(table, sorted([label, columns[::end][0]]))
+    label_is_at_an_end = label in (free[0], free[-1])
+    if unsure and (label_is_at_an_end or not table.header):
+        if _stands_out(values):
+            raise _which_label(table, sorted([label, columns[0]]))
+        if _stands_out(values[:, ::-1]):
+            raise _which_label(table, sorted([label, columns[-1]]))
 
     labels = table.column(label)
     lines = [at for at, _ in table.lines]
@@ -149,12 +170,13 @@ def _wide(
         cause = f"the row {labels[-1]!r} looks like a summary. Remove it"
         raise table.source.error(cause, lines[-1])
     aside = {*odd, *found["ignore"], *found["index"], *found["id"], *found["time"]} - {label}
+    end = "last" if label == free[-1] else "first"
     return Records(
         series=values[:, None],
         labels=labels,
         lines=lines,
-        reading=reading(table, {"label": [label], "values": columns, "ignored": sorted(aside)}),
-        guessed_label=None if found["label"] else "last" if label == free[-1] else "first",
+        reading=table.reading({"label": [label], "values": columns, "ignored": sorted(aside)}),
+        guessed_label=None if found["label"] else end,
     )
 
 
@@ -162,14 +184,18 @@ def _unnamed_label(
     table: Table, roles: Roles, found: dict[str, list[int]], free: list[int], odd: list[int]
 ) -> int:
     """The one column that is not named like the values; else the first, or else the last."""
-    possible = (i for i in odd or (free[0], free[-1]) if _may_be_classes(table.column(i)))
-    candidates = list(possible) if odd else [next(possible, -1)]
+    if odd:
+        candidates = [i for i in odd if _may_be_classes(table.column(i))]
+    elif _may_be_classes(table.column(free[0])):
+        candidates = [free[0]]
+    else:
+        candidates = [free[-1]] if _may_be_classes(table.column(free[-1])) else []
     # Classes also go by names such as activity_id, and pandas writes them as the index.
     for column in found["index"] + ([] if roles.id else found["id"]):
-        name, cells = plain_name((table.header or [])[column]), table.column(column)
+        name, cells = plain_name(table.name(column)), table.column(column)
         if not NAMES["id"].fullmatch(name) and 1 < len(set(cells)) < len(cells):
             candidates.append(column)
-    candidates = sorted(set(candidates) - {-1})
+    candidates = sorted(set(candidates))
     if len(candidates) != 1:
         raise _which_label(table, candidates or odd or [free[0], free[-1]])
     return candidates[0]
@@ -177,7 +203,7 @@ def _unnamed_label(
 
 def _which_label(table: Table, columns: list[int]) -> Exception:
     return table.source.error(
-        f"it is not clear which of {describe(table, columns)} is the label. Give the column of "
+        f"it is not clear which of {table.describe(columns)} is the label. Give the column of "
         "classes as label=, and any that are not part of the series as ignore= (or ignore=[])"
     )
 
@@ -201,7 +227,7 @@ def _stands_out(values: np.ndarray) -> bool:
     if not beside.size or 2 * len(known) <= len(first) or (known != known.round()).any():
         return False
     distinct = len(set(known.tolist()))
-    usual = sorted(len(set(column[column == column].tolist())) for column in beside.T)
+    usual = sorted(len(set(column[~np.isnan(column)].tolist())) for column in beside.T)
     fractional = bool((beside > np.floor(beside)).mean() > 0.25)
     return distinct > 1 and (fractional or 3 * distinct <= usual[len(usual) // 2])
 

@@ -1,14 +1,12 @@
 """What a table's columns are for. A setting says so, or else the header; values never do."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from cauker.data.labelled.table import Table
 from cauker.errors import InputError
-
-if TYPE_CHECKING:
-    from cauker.data.labelled.table import Table
 
 Column = str | int
 """A name in the header, or a position: 0 is the first column and -1 the last."""
@@ -45,20 +43,23 @@ def role_of(name: str) -> Role | None:
 
 def listed(setting: str, given: Columns) -> list[Column]:
     """A setting that takes one column or several, as a plain list."""
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    columns: list[Any] = [] if given is None else [*given] if several else [given]  # type: ignore[misc]
+    if given is None:
+        return []
+    columns: list[Any] = [given]
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        columns = list(given)
     for column in columns:
         if isinstance(column, bool) or not isinstance(column, str | Integral):
             raise InputError(f"{setting} takes a column's name or position, not {column!r}")
     return [column if isinstance(column, str) else int(column) for column in columns]
 
 
-def find(table: "Table", setting: str, given: Columns) -> list[int]:
+def find(table: Table, setting: str, given: Columns) -> list[int]:
     """The positions of the columns that a setting gives."""
     return [_find(table, setting, column) for column in listed(setting, given)]
 
 
-def resolve(table: "Table", **settings: Columns) -> dict[str, list[int]]:
+def resolve(table: Table, **settings: Columns) -> dict[str, list[int]]:
     """The columns of each role, and of each setting.
 
     A setting that is not None replaces the header's word on that role, and on those columns.
@@ -67,10 +68,11 @@ def resolve(table: "Table", **settings: Columns) -> dict[str, list[int]]:
     taken: dict[int, str] = {}
     for name, columns in found.items():
         for column in columns:
+            earlier = taken.setdefault(column, name)
             # The label may help to tell series apart, as in one for each subject and activity.
-            if {taken.setdefault(column, name), name} not in ({name}, {"label", "id"}):
-                both = f"{taken[column]}= and {name}="
-                raise table.source.error(f"both {both} give {describe(table, [column])}")
+            if earlier != name and {earlier, name} != {"label", "id"}:
+                both = f"{earlier}= and {name}="
+                raise table.source.error(f"both {both} give {table.describe([column])}")
     for role in NAMES:
         found.setdefault(role, [])
     for column, name in enumerate(table.header or []):
@@ -79,25 +81,7 @@ def resolve(table: "Table", **settings: Columns) -> dict[str, list[int]]:
     return found
 
 
-def describe(table: "Table", columns: Sequence[int]) -> str:
-    """Columns as a user knows them: by name, or else by position."""
-    header = table.header or []
-
-    def name(i: int) -> str:
-        return repr(header[i][:40]) if i < len(header) and header[i] else f"column {i}"
-
-    if len(columns) <= 6:
-        return ", ".join(map(name, columns))
-    return f"{name(columns[0])} to {name(columns[-1])} ({len(columns):,} columns)"
-
-
-def reading(table: "Table", parts: Mapping[str, Sequence[int]]) -> str:
-    """How a table was read, as in "label: 'kind'; values: 'x', 'y'; ignored: 'notes'"."""
-    told = [f"{part}: {describe(table, columns)}" for part, columns in parts.items() if columns]
-    return "; ".join(told if table.header else ["no header", *told])
-
-
-def _find(table: "Table", setting: str, column: Column) -> int:
+def _find(table: Table, setting: str, column: Column) -> int:
     header, width, name = table.header or [], table.width, str(column).strip()
     found = [i for i, other in enumerate(header) if other == name]
     if not found and not re.fullmatch(r"-?\d+", name):

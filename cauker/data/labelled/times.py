@@ -11,7 +11,7 @@ from contextlib import suppress
 import numpy as np
 
 from cauker.data.labelled.cells import MISSING, any_number
-from cauker.data.labelled.roles import TIME_UNITS, describe, plain_name
+from cauker.data.labelled.roles import TIME_UNITS, plain_name
 from cauker.data.labelled.source import Source
 from cauker.data.labelled.table import Table
 
@@ -29,14 +29,16 @@ def series_rows(table: Table, ids: Sequence[int], times: Sequence[int]) -> list[
         codes, names = factorize(table.column(column))
         if "" in names:
             line = table.lines[int(np.argmax(codes == names.index("")))][0]
-            raise table.source.error(f"this row has nothing in {describe(table, [column])}", line)
+            raise table.source.error(f"this row has nothing in {table.describe([column])}", line)
         series = factorize(series * len(names) + codes)[0]
     ranks = time_ranks(table, times) if times else np.arange(len(series))
     order = np.argsort(series * len(series) + ranks, kind="stable")
     same = np.diff(series[order]) == 0
-    for at in np.flatnonzero(same & (np.diff(ranks[order]) == 0))[:1]:
+    repeats = same & (np.diff(ranks[order]) == 0)
+    if repeats.any():
+        at = int(repeats.argmax())
         raise table.source.error(
-            f"the time stamps in {describe(table, times)} repeat: line "
+            f"the time stamps in {table.describe(times)} repeat: line "
             f"{table.lines[order[at]][0]} has the same. If the table stacks several series, give "
             "the columns that tell them apart as id=",
             table.lines[order[at + 1]][0],
@@ -44,7 +46,7 @@ def series_rows(table: Table, ids: Sequence[int], times: Sequence[int]) -> list[
     if len(times) == 1 and CLOCK.fullmatch(table.cell(0, times[0])):
         steps = np.diff(order)[same]
         if (steps < 0).any() and (steps > 0).any():
-            cause = f"the times in {describe(table, times)} are out of order, or pass midnight"
+            cause = f"the times in {table.describe(times)} are out of order, or pass midnight"
             raise table.source.error(f"{cause}. Add the date, or give time=[] to keep the order")
     return np.split(order, np.flatnonzero(~same) + 1)
 
@@ -53,7 +55,7 @@ def time_ranks(table: Table, columns: Sequence[int]) -> np.ndarray:
     """(rows,) each row's place in time, from 0. Columns such as date and hour count together."""
 
     def fineness(column: int) -> float:
-        name = plain_name(table.header[column]) if table.header else ""
+        name = plain_name(table.name(column))
         return TIME_UNITS.index(name) if name in TIME_UNITS else TIME_UNITS.index("day") + 0.5
 
     lines = [at for at, _ in table.lines]
@@ -76,7 +78,9 @@ def stamp_ranks(source: Source, cells: Sequence[str], lines: Sequence[int]) -> n
             readings = [np.array(stamps, dtype=np.float64)]
         except ValueError:
             readings = [np.array([any_number(stamp) for stamp in stamps], dtype=np.float64)]
-    for bad in np.flatnonzero(np.isnan(readings[0]))[:1]:
+    unreadable = np.isnan(readings[0])
+    if unreadable.any():
+        bad = int(unreadable.argmax())
         cause = f"{stamps[bad][:40]!r} is not a time stamp"
         if stamps[bad].lower() in MISSING:
             cause = "this row has no time stamp"
@@ -109,7 +113,10 @@ def _day_first(stamps: list[str]) -> list[bool]:
         return [False]
     end = first.end() + 2  # Another date may have two more digits.
     pairs = np.array(DAY_AND_MONTH.findall("\n".join({s[:end] for s in stamps})), dtype=int)
-    return [dayfirst for dayfirst in (False, True) if pairs[:, int(dayfirst)].max() <= 12] or [True]
+    largest_first, largest_second = pairs.max(0)
+    if largest_first > 12:
+        return [True]
+    return [False] if largest_second > 12 else [False, True]
 
 
 def _dates(stamps: list[str], *, dayfirst: bool) -> np.ndarray:
