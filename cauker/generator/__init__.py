@@ -7,6 +7,7 @@ from cauker.generator.fpfn import FPFN
 from cauker.generator.gpytorch_kernel import GPyTorch
 from cauker.generator.graph import Graphs
 from cauker.generator.kernel_synth import KernelSynth
+from cauker.generator.localised import LocalisedCauKer
 from cauker.generator.scm import SCM
 from cauker.generator.shapes import Shapes
 
@@ -17,6 +18,7 @@ __all__ = [
     "GPyTorch",
     "Graphs",
     "KernelSynth",
+    "LocalisedCauKer",
     "SeriesGenerator",
     "Shapes",
     "activations",

@@ -152,7 +152,10 @@ class CauKer(GraphGenerator):
         )
 
     def _draw(self, keys: Tensor, host: Host) -> Tensor:
-        return propagate(self._graphs(keys), self.activations, partial(self.roots.draw, host=host))
+        return propagate(self._graphs(keys), self.activations, partial(self._draw_roots, host=host))
+
+    def _draw_roots(self, keys: Tensor, host: Host) -> Tensor:
+        return self.roots.draw(keys, host)
 
     def _working_values(self) -> int:
         roots = sum(1 / (1 + min(node, self.max_parents)) for node in range(self.nodes))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm
 
-from cauker.errors import InputError
+from cauker import checks
 from cauker.generator import keyed
 from cauker.generator.base import SeriesGenerator
 from cauker.generator.fourier import irfft, rfft
@@ -111,24 +111,32 @@ KINDS: dict[str, Callable[[CurveSampler], Tensor]] = {
 }
 
 
+def checked_kinds(name: str, kinds: Any) -> list[str]:
+    listed = checks.entries(name, [kinds] if isinstance(kinds, str) else kinds)
+    return [checks.choice(f"each of {name}", kind, KINDS) for kind in listed]
+
+
+def draw_shapes(kinds: Sequence[str], keys: Tensor, length: int, host: Host) -> Tensor:
+    """One standardised curve per key, as (n, length), each of one of `kinds`."""
+    for_kind, for_curve = keyed.split(keys, 2).T.contiguous()
+    chosen = keyed.below(keyed.uniform(for_kind, 1)[:, 0], len(kinds))
+    curves = torch.empty(len(keys), length, dtype=torch.float32, device=keys.device)
+    order, _, edges = sort_by_label(chosen, len(kinds))
+    for kind, rows in zip(kinds, order.tensor_split(host.ask(edges)()[1:-1]), strict=True):
+        if len(rows):
+            curves[rows] = _standard(KINDS[kind](CurveSampler(for_curve[rows], length)))
+    return curves
+
+
 class Shapes(SeriesGenerator):
     """Independent standardised curves, each of one of `kinds`, chosen evenly."""
 
     def __init__(self, length: int = 512, *, kinds: Sequence[str] = tuple(KINDS)) -> None:
         super().__init__(length=length, group_size=1, replace_constant=True)
-        self.kinds = [kinds] if isinstance(kinds, str) else list(kinds)
-        if not self.kinds or not all(kind in list(KINDS) for kind in self.kinds):
-            raise InputError(f"kinds must be some of {', '.join(KINDS)}, not {kinds!r}")
+        self.kinds = checked_kinds("kinds", kinds)
 
     def _draw(self, keys: Tensor, host: Host) -> Tensor:
-        for_kind, for_curve = keyed.split(keys, 2).T.contiguous()
-        chosen = keyed.below(keyed.uniform(for_kind, 1)[:, 0], len(self.kinds))
-        curves = torch.empty(len(keys), self.length, dtype=torch.float32, device=keys.device)
-        order, _, edges = sort_by_label(chosen, len(self.kinds))
-        for kind, rows in zip(self.kinds, order.tensor_split(host.ask(edges)()[1:-1]), strict=True):
-            if len(rows):
-                curves[rows] = _standard(KINDS[kind](CurveSampler(for_curve[rows], self.length)))
-        return curves[:, None]
+        return draw_shapes(self.kinds, keys, self.length, host)[:, None]
 
     def _working_values(self) -> int:
         return max(1, WORKING_CURVES // len(self.kinds)) * self.length

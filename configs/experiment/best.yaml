@@ -2,11 +2,14 @@
 # The recipe of the encoder that ships with the package.
 defaults:
   - override /model: pyramid
-  - override /generator: shapes
+  - override /generator: localised
   - override /data: cauker_endless
   - override /probe: best
 
 batch_size: 128
+
+objective:
+  task_units: learned  # as the probe shows a dataset to the encoder
 
 trainer:
   max_steps: 5000

@@ -62,6 +62,7 @@ class FewShot(Pretraining):
         *,
         task_size: int = 32,
         task_length: int = 128,
+        task_units: str = "given",
         penalty: float = 1.0,
         stage_weight: float = 2.0,
         **settings: Any,
@@ -79,6 +80,7 @@ class FewShot(Pretraining):
         self.task_length = checks.whole(
             "objective.task_length", task_length, shortest, MAX_TASK_LENGTH
         )
+        self.task_units = checks.choice("objective.task_units", task_units, ("given", "learned"))
         self.penalty = checks.number("objective.penalty", penalty, least=1e-4)
         self.stage_weight = checks.number("objective.stage_weight", stage_weight, least=0)
         if self.batch_size is not None and self.batch_size % task_size:
@@ -127,7 +129,11 @@ class FewShot(Pretraining):
         tasks, size = max(1, len(curves) // self.task_size), self.task_size
         with torch.autocast(self.device.type, enabled=False):
             series, labels = make_tasks(
-                curves, tasks=experts * tasks, size=size, length=self.task_length
+                curves,
+                tasks=experts * tasks,
+                size=size,
+                length=self.task_length,
+                units=self.task_units,
             )
         return series.reshape(experts, tasks * size, -1), labels.view(experts, tasks, size)
 

@@ -21,10 +21,16 @@ SHORTEST_SPAN = 0.25
 """A curve is shown whole, or zoomed in on as little as this share of it."""
 
 
-def make_tasks(curves: Tensor, *, tasks: int, size: int, length: int) -> tuple[Tensor, Tensor]:
-    """(tasks, size, length) series and their (tasks, size) labels, from standardised curves."""
+def make_tasks(
+    curves: Tensor, *, tasks: int, size: int, length: int, units: str = "given"
+) -> tuple[Tensor, Tensor]:
+    """(tasks, size, length) series and their (tasks, size) labels, from standardised curves.
+
+    With `units` "learned", each task as a whole is standardised, as a probe does to a dataset.
+    """
     sampler = TaskSampler(curves, tasks=tasks, size=size, length=length)
-    return sampler.in_units(sampler.measured(sampler.signal())), sampler.labels
+    series = sampler.in_units(sampler.measured(sampler.signal()))
+    return _standard(series, axes=2) if units == "learned" else series, sampler.labels
 
 
 class TaskSampler:
