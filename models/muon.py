@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cauker.models.precision import fast_dtype
+
 
 class Muon(torch.optim.Muon):
     """With Nesterov momentum, and steps scaled to the size of AdamW's."""
@@ -52,8 +54,11 @@ def _orthogonalised(matrices: Tensor, group: dict[str, Any]) -> Tensor:
     linear, cubic, quintic = group["ns_coefficients"]
     norms = torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True)
     matrices = matrices / norms.clamp(min=group["eps"])
+    # A CPU without bfloat16 multiplies it many times slower than float32, rounded afterwards.
+    dtype = fast_dtype(matrices.device)
     for _ in range(group["ns_steps"]):
-        gram = matrices @ matrices.mT
-        factor = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        matrices = torch.baddbmm(matrices, factor, matrices, beta=linear)
+        matrices = matrices.to(dtype)
+        gram = (matrices @ matrices.mT).bfloat16().to(dtype)
+        factor = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic).bfloat16().to(dtype)
+        matrices = torch.baddbmm(matrices, factor, matrices, beta=linear).bfloat16()
     return matrices

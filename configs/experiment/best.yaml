@@ -12,4 +12,4 @@ objective:
   task_units: learned  # as the probe shows a dataset to the encoder
 
 trainer:
-  max_steps: 5000
+  max_steps: 12000
