@@ -51,7 +51,7 @@ def named_encoders(
     names, seen = short_names(sources), set()
     for name, source in zip(tqdm(names, leave=False, disable=None), sources, strict=True):
         encoder = load(source)
-        architecture = json.dumps([encoder.architecture, encoder.settings()], sort_keys=True)
+        architecture = json.dumps(encoder.settings(), sort_keys=True)
         if control_seed is not None and architecture not in seen:
             yield f"{UNTRAINED} control of {name}", encoder.untrained(control_seed)
             seen.add(architecture)

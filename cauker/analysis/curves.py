@@ -29,7 +29,7 @@ class Curve:
 
 def find_curves(means: pd.DataFrame, amount: str) -> list[Curve]:
     """The curves against `amount` through the rows of `summarise`."""
-    points = means[means.stage != "untrained"].query(f"{amount} > 0")
+    points = means[(means.stage != "untrained") & (means[amount] > 0)]
     finals = points[points.stage == "final"]
     if SET_BY[amount] == DURATION:
         # A run scored as it trained is a line. Runs scored only at the end form one together.
@@ -63,7 +63,7 @@ def _lines(points: pd.DataFrame, amount: str) -> Iterator[pd.DataFrame]:
         # What differs at one size, such as a swept dropout, does not set the size.
         sizes = family.groupby(amount, dropna=False).varied
         crossed = set().union(*(differing_keys(list(varied)) for _, varied in sizes))
-        yield from _agreeing(family, crossed)
+        yield from _agreeing(family, crossed) if crossed else [family]
 
 
 def _agreeing(points: pd.DataFrame, keys: set[str]) -> list[pd.DataFrame]:

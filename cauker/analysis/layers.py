@@ -21,7 +21,6 @@ from cauker.analysis.output import GREY, MARKERS, save_figure, save_table, style
 from cauker.analysis.similarity import affinity, linear_cka
 from cauker.data.resample import resize
 from cauker.encoder import NetworkEncoder
-from cauker.errors import InputError
 
 CPU_BATCH, GPU_BATCH = 32, 256
 MATRICES_IN_A_ROW = 4
@@ -42,18 +41,10 @@ def layer_scores(encoder: NetworkEncoder, series: Tensor) -> LayerScores:
     pairs, means = [], []
     size = CPU_BATCH if encoder.device.type == "cpu" else GPU_BATCH
     for batch in resize(series, encoder.length).to(encoder.device).split(size):
-        try:
-            with torch.no_grad():
-                found = encoder.activation_pairs(batch)
-                pairs.append([torch.stack([side.mean(-1) for side in pair]) for pair in found])
-                means.append(
-                    [encoder.pool([each], "mean") for each in encoder.block_outputs(batch)]
-                )
-        except NotImplementedError:
-            raise InputError(
-                f"{encoder.architecture} does not expose its blocks, which layers needs: "
-                "leave it out with analyses=umap"
-            ) from None
+        with torch.no_grad():
+            found = encoder.activation_pairs(batch)
+            pairs.append([torch.stack([side.mean(-1) for side in pair]) for pair in found])
+            means.append([encoder.pool([each], "mean") for each in encoder.block_outputs(batch)])
     activations = [torch.cat(block, 1).double().cpu().numpy() for block in zip(*pairs, strict=True)]
     pooled = [torch.cat(block).double().cpu().numpy() for block in zip(*means, strict=True)]
     between = np.empty((len(pooled), len(pooled)))

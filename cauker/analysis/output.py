@@ -13,6 +13,7 @@ from typing import Any
 import matplotlib.style
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from cauker.files import as_spreadsheet_text, atomic_path
 
@@ -22,6 +23,8 @@ MARKERS = "osD^v"
 GREY = "#6b7480"
 INK = "#1d2530"
 PAPER_TINT = "#f7f4ec"
+# Compressing harder would take a tenth of a report's time.
+_FORMATS: dict[str, Any] = {"png": {"pil_kwargs": {"compress_level": 3}}, "pdf": {}}
 _STYLE = {
     "axes.axisbelow": True,
     "axes.edgecolor": GREY,
@@ -60,11 +63,12 @@ def pen(index: int) -> dict[str, Any]:
 
 def save_figure(figure: Figure, stem: Path) -> None:
     """Write `stem`.png to look at and `stem`.pdf to publish."""
-    for kind in ("png", "pdf"):
+    # Left to savefig, the layout would cost an extra drawing for each file.
+    ConstrainedLayoutEngine().execute(figure)
+    figure.set_layout_engine(None)
+    for kind, options in _FORMATS.items():
         with atomic_path(stem.with_name(f"{stem.name}.{kind}")) as partial:
-            figure.savefig(partial, format=kind)
-        # The layout is a third of the time, and the same for both.
-        figure.set_layout_engine(None)
+            figure.savefig(partial, format=kind, **options)
 
 
 def save_table(table: pd.DataFrame, path: Path) -> None:

@@ -64,7 +64,10 @@ def write_report(sweep: str | Path) -> Path:
     with style():
         for number, rows in table.groupby("dataset_set"):
             means = summarise(rows)
-            means["paper"] = [paper.counterparts(entry) for _, entry in means.iterrows()]
+            means["paper"] = [
+                paper.counterparts(entry) if entry.stage == "final" else []
+                for _, entry in means.iterrows()
+            ]
             sections.append((means, list(_plots(means, folder, f"set{number}"))))
     page = sweep / "report.html"
     write_text(

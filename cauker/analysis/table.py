@@ -91,10 +91,10 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
     untrained, start:  the accuracy of the entry's control, and of the weights that it began from
     """
     percent = 100 * table.accuracy
-    seeds = table.assign(accuracy=percent.groupby(table.score).transform("mean"))
-    seeds = seeds.drop_duplicates("score").astype(dict.fromkeys(AMOUNTS, float))
+    seeds = table.drop_duplicates("score").astype(dict.fromkeys(AMOUNTS, float))
+    seeds["accuracy"] = seeds.score.map(percent.groupby(table.score).mean())
     stages = seeds.groupby(["entry", "stage"], sort=False)
-    means = stages.first()
+    means = stages.head(1).set_index(["entry", "stage"])
     means[[*AMOUNTS, "accuracy"]] = stages[[*AMOUNTS, "accuracy"]].mean()
     means["spread"] = stages.accuracy.std()
     means["by_seed"] = stages.accuracy.agg(list)

@@ -20,6 +20,7 @@ from cauker.analysis.layers import layer_scores
 from cauker.analysis.similarity import affinity, linear_cka
 from cauker.errors import InputError
 from cauker.models import Mantis, Moment, load
+from cauker.models.custom import as_encoder
 
 needs_umap = pytest.mark.skipif(not importlib.util.find_spec("umap"), reason="needs umap-learn")
 
@@ -114,6 +115,11 @@ def test_blocks_of_different_widths_are_compared():
         first, *_, last = (each.mean(1) for each in encoder.block_outputs(series))
     between = layer_scores(encoder, series).between
     assert between[0, 4] == pytest.approx(linear_cka(first, last), abs=1e-3)
+
+
+def test_a_network_without_blocks_is_refused_by_name():
+    with pytest.raises(InputError, match=r"Linear does not define activation_pairs"):
+        layer_scores(as_encoder(torch.nn.Linear(512, 4)), CauKer()(4, seed=0))
 
 
 @pytest.mark.cuda
