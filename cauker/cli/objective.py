@@ -16,6 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from cauker.cli.hydra_entry import is_shipped_model, resolved
 from cauker.training.build import locate
+from cauker.training.folder import MOVED
 
 MODELS_OBJECTIVE = "objective@model.objective"
 """Hydra's name for the `/objective: NAME` in a model's defaults."""
@@ -49,6 +50,8 @@ def with_objective(draft: DictConfig, weights_architecture: str | None) -> dict[
         added = ["objective=contrastive"]
 
     config = resolved(hydra.compose(launch.job.config_name, overrides + added) if added else draft)
+    if (target := config["objective"].get("_target_")) in MOVED:  # a file written for 0.1.0
+        config["objective"]["_target_"] = MOVED[target]
     if "objective._target_" in given:
         config["objective"] = _without_leftovers(config["objective"], given)
     return config
