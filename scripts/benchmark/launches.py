@@ -7,20 +7,19 @@ Each Triton kernel counts once, and its CPU twin computes the values: the interp
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from importlib.resources import files
+from functools import partial
 from typing import Any
 from unittest import mock
 
 import torch
+from hydra import compose, initialize_config_module
 from hydra.utils import instantiate
-from omegaconf import OmegaConf
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from cauker import device
 from cauker.generator import CauKer, base, jitter, keyed_cpu, schur_cpu
 from cauker.generator.kernel_bank import Parts
-from cauker.models.optimization import Optimization
 
 ALLOCATIONS = {"empty", "empty_like", "empty_strided", "new_empty", "_unsafe_view"}
 WAITS = {"nonzero", "_local_scalar_dense", "masked_select", "_unique2", "equal", "bincount"}
@@ -93,6 +92,8 @@ def counting() -> Iterator[Counts]:
         "cauker.generator.keyed_cuda.draw_kernel": _Twin(_keyed, counts),
         "cauker.generator.schur_cuda.schur_kernel": _Twin(_schur, counts),
         "cauker.device.REHEARSING": True,
+        # A GPU multiplies bfloat16 as it is, where this CPU might convert it first.
+        "cauker.models.muon.fast_dtype": lambda _: torch.bfloat16,
         "torch.Tensor.tolist": read,
     }
     with ExitStack() as stack:
@@ -103,25 +104,28 @@ def counting() -> Iterator[Counts]:
         yield counts
 
 
-def generator_counts(size: int | None = None, seed: int = 0) -> tuple[int, Counts]:
-    """Of one call of `CauKer()`, by default for as many series as make one chunk on a GPU."""
-    generator = CauKer()
+def _config(override: str) -> Any:
+    with initialize_config_module("cauker.configs", version_base=None):
+        return compose("train", [override])
+
+
+def generator_counts(size: int | None = None, preset: str = "released") -> tuple[int, Counts]:
+    """Of one call, by default for as many series as make one chunk on a GPU."""
+    generator = instantiate(_config(f"generator={preset}").generator, _convert_="all")
     size = size or base.GPU_CHUNK_VALUES // generator._working_values() * generator.group_size
     with counting() as counts:
-        generator(size, seed=seed)
+        generator(size, seed=0)
     return size, counts
 
 
-def step_counts(model: str, batch_size: int) -> Counts:
-    """Of one uncompiled step in bfloat16, with the model's own objective and optimiser."""
-    folder = files("cauker.configs")
-    network: Any = OmegaConf.load(str(folder / "model" / f"{model}.yaml"))
-    name = network.pop("defaults")[0]["/objective"]
-    config: Any = OmegaConf.load(str(folder / "objective" / f"{name}.yaml"))
-    module = instantiate(config.objective, _partial_=True)(encoder=instantiate(network)).train()
+def step_counts(override: str, batch_size: int) -> Counts:
+    """Of one uncompiled step in bfloat16, on series that are already drawn."""
+    config, build = _config(override), partial(instantiate, _convert_="all", _partial_=True)
+    encoder, optimization = build(config.model)(), build(config.optimizer)()
+    module = build(config.objective)(encoder=encoder, optimization=optimization).train()
     series = CauKer()(batch_size, seed=0)
     with mock.patch.object(device, "REHEARSING", True):
-        optimizers = Optimization(**config.get("optimizer", {})).optimizers(module)
+        optimizers = module.configure_optimizers()
     for _ in range(2):  # the first step also makes the optimisers' state
         with counting() as counts:
             with torch.autocast("cpu", torch.bfloat16):
@@ -136,12 +140,14 @@ def step_counts(model: str, batch_size: int) -> Counts:
 def table() -> Iterator[tuple[str, ...]]:
     yield "work on CUDA's path", "operations", "synchronisations"
     chunk, whole = generator_counts()
+    localised_chunk, localised = generator_counts(preset="localised")
     found = {
         f"CauKer, one chunk of {chunk:,} series": whole,
         "CauKer, 256 series": generator_counts(256)[1],
-        "a step of experiment=best": step_counts("pyramid", 128),
-        "a step of Mantis-8M": step_counts("mantis", 4),
-        "a step of MOMENT small": step_counts("moment", 4),
+        f"generator=localised, one chunk of {localised_chunk:,} series": localised,
+        "a step of experiment=best": step_counts("experiment=best", 128),
+        "a step of Mantis-8M": step_counts("model=mantis", 4),
+        "a step of MOMENT small": step_counts("model=moment", 4),
     }
     for work, counts in found.items():
         yield work, f"{counts.operations:,}", str(counts.synchronisations)

@@ -11,7 +11,16 @@ from scipy import stats
 
 from cauker import CauKer
 from cauker.errors import InputError
-from cauker.generator import FPFN, SCM, KernelSynth, activations, base, kernels, means
+from cauker.generator import (
+    FPFN,
+    SCM,
+    KernelSynth,
+    LocalisedCauKer,
+    activations,
+    base,
+    kernels,
+    means,
+)
 
 
 @pytest.mark.parametrize("length", [8, 37, 128])
@@ -55,7 +64,7 @@ def test_global_state_is_neither_read_nor_changed(preset, preset_name):
     assert json.loads(json.dumps(generator.settings())) == generator.settings()
 
 
-@pytest.mark.parametrize("name", ["released", "fpfn", "scm"])
+@pytest.mark.parametrize("name", ["released", "localised", "fpfn", "scm"])
 def test_the_longest_length(preset, name):
     series = preset(name, length=16_384)(4, seed=0)
     assert series.shape == (4, 16_384) and series.isfinite().all()
@@ -107,7 +116,7 @@ def test_constant_series_are_kept_by_default_and_replaced_on_request():
         KernelSynth(8, kernels=[kernels.Constant()], replace_constant=True)(1, seed=0)
 
 
-@pytest.mark.parametrize("kind", [CauKer, SCM])
+@pytest.mark.parametrize("kind", [CauKer, LocalisedCauKer, SCM])
 def test_channels_are_the_series_of_a_plain_call(kind):
     generator = kind(16, observed=3)
     series, graphs = generator.channels(10, seed=0, start=5)
@@ -130,6 +139,8 @@ def test_channels_are_the_series_of_a_plain_call(kind):
         (CauKer, "product_share", 1.5),
         (CauKer, "weight_std", float("nan")),
         (CauKer, "replace_constant", "no"),
+        *((LocalisedCauKer, "shapes", value) for value in ([], ["waves"])),
+        (LocalisedCauKer, "shape_share", 1.5),
         (FPFN, "channels", 1),
         (FPFN, "concentration", (2, 1)),
         (SCM, "nodes", 8),

@@ -5,7 +5,7 @@ from scipy.stats import kurtosis
 
 from cauker import device
 from cauker.errors import InputError
-from cauker.generator import Shapes, fourier
+from cauker.generator import LocalisedCauKer, Shapes, fourier, kernels
 
 
 def draw(kind):
@@ -36,6 +36,23 @@ def test_beats_repeat():
         return np.median(echoes[:, 10:256].max(1) / echoes[:, 0])
 
     assert best_echo(draw("beats")) > 1.3 * best_echo(draw("mixed_events"))
+
+
+@pytest.mark.parametrize("share", [0, 0.7, 1])
+def test_a_localised_root_is_a_shape_or_a_gaussian_process(share):
+    one_process = {"kernels": [kernels.RBF(length_scale=0.1)], "max_kernels": 1, "means": []}
+    only_a_root = {"nodes": 1, "observed": 1, "replace_constant": True}
+    generator = LocalisedCauKer(
+        128, shapes=["steps"], shape_share=share, **only_a_root, **one_process
+    )
+    roots = generator(4000, seed=0).numpy()
+    is_steps = np.median(np.abs(np.diff(roots)), axis=1) == 0
+    assert is_steps.mean() == pytest.approx(share, abs=0.03 if 0 < share < 1 else 0)
+    np.testing.assert_allclose(roots[is_steps].std(1), 1, atol=1e-4)
+    if share < 1:
+        time, processes = np.linspace(0, 1, 128), roots[~is_steps]
+        covariance = np.exp(-0.5 * ((time[:, None] - time) / 0.1) ** 2)
+        np.testing.assert_allclose(processes.T @ processes / len(processes), covariance, atol=0.15)
 
 
 def test_unknown_kinds_are_refused():
