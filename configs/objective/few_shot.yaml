@@ -5,6 +5,7 @@ objective:
   task_length: 128
   penalty: 1.0       # ridge's, relative to the features' total variance
   stage_weight: 2.0  # of the stages' own losses, against the loss of all together
+  # task_units: given  # or learned: standardise each task as a whole, as a probe does a dataset
 
 optimizer:
   name: muon
