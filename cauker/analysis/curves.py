@@ -48,7 +48,7 @@ def find_curves(means: pd.DataFrame, amount: str) -> list[Curve]:
     names = labels(list(map(_held, lines)), set().union(*means.overrides, *means.swept))
     return [
         Curve(
-            label=name,
+            label=name.short,
             points=line,
             law=fit_power_law(*line[[amount, "accuracy"]].to_numpy().T) if is_fitted else None,
         )

@@ -1,13 +1,15 @@
 """Fit a power law to the error along a curve.
 
-The floor is fitted only from four sizes up. With three it would pass through any points, and a
-perfect fit would say nothing.
+The law has three parameters. It would pass through nearly any three points, and a perfect fit
+would say nothing, so it takes four.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import least_squares
+
+FEWEST_POINTS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,21 +21,23 @@ class PowerLaw:
     start: float
     exponent: float
     r_squared: float
-    """NaN for two points, or when the accuracy does not vary."""
+    """NaN when the accuracy does not vary."""
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self.ceiling - self.gap * (x / self.start) ** -self.exponent
 
 
-def fit_power_law(x: np.ndarray, accuracy: np.ndarray) -> PowerLaw:
-    """Least squares over positive `x` with at least two distinct values."""
+def fit_power_law(x: np.ndarray, accuracy: np.ndarray) -> PowerLaw | None:
+    """Least squares over positive `x`, or None if it has too few distinct values."""
+    if len(np.unique(x)) < FEWEST_POINTS:
+        return None
     scaled, error = x / x.min(), 100 - accuracy
 
     def residuals(law: np.ndarray) -> np.ndarray:
         return law[0] * scaled ** -law[1] + law[2:].sum() - error
 
     best = least_squares(residuals, [error.mean(), 0.0], bounds=([0, -4], [np.inf, 4]))
-    if len(np.unique(x)) >= 4 and best.x[1] > 0:
+    if best.x[1] > 0:
         guess = [np.ptp(error), 0.5, error.min()]
         floored = least_squares(residuals, guess, bounds=(0, [np.inf, 4, 100]))
         best = min(best, floored, key=lambda fit: fit.cost)
@@ -43,5 +47,5 @@ def fit_power_law(x: np.ndarray, accuracy: np.ndarray) -> PowerLaw:
         gap=float(best.x[0]),
         start=float(x.min()),
         exponent=float(best.x[1]),
-        r_squared=1 - 2 * best.cost / variation if len(x) > 2 and variation > 1e-12 else np.nan,
+        r_squared=1 - 2 * best.cost / variation if variation > 1e-12 else np.nan,
     )

@@ -55,7 +55,7 @@ def comparison(entries: pd.DataFrame) -> Figure:
     """A row for each entry, with its seeds, its controls and the paper's figure for that row."""
     entries = entries.reset_index(drop=True)
     theirs, rows = paper.nearest(entries), entries.index
-    figure, panels = named_rows(entries.configuration, extra_rows=2, panels=1 + (len(theirs) > 0))
+    figure, panels = named_rows(entries.label, extra_rows=2, panels=1 + (len(theirs) > 0))
     axes, seeds = panels[0], entries.by_seed.explode()
     axes.plot(seeds, seeds.index, "|", color=COLOURS[0], ms=9, label="one seed")
     axes.errorbar(entries.accuracy, rows, xerr=entries.spread.fillna(0), fmt="none", c=COLOURS[0])
@@ -70,6 +70,39 @@ def comparison(entries: pd.DataFrame) -> Figure:
     for axes in panels:
         axes.set_xlabel(ACCURACY)
         axes.grid()
+    return figure
+
+
+def scatter(ours: pd.Series, peer: pd.Series) -> Figure:
+    """A point for each dataset, from two rows of `summarise`. The widest gaps are named."""
+    y, x = pd.Series(ours.by_dataset), pd.Series(peer.by_dataset)
+    gaps = y - x
+    figure = Figure(figsize=(6, 6), layout="constrained")
+    axes = figure.subplots()
+    low = max(0, min(x.min(), y.min(), 95) - 3)
+    axes.axline((100, 100), slope=1, color=GREY, linewidth=0.8)
+    for name, among, look in (
+        ("wins", gaps > 0, pen(0)),
+        ("ties", gaps == 0, pen(2) | {"color": GREY}),
+        ("losses", gaps < 0, pen(1)),
+    ):
+        axes.plot(x[among], y[among], linestyle="", label=f"{name}: {among.sum()}", **look)
+    for side, widest in (1, gaps[gaps > 0].nlargest(1)), (-1, gaps[gaps < 0].nsmallest(1)):
+        for name in widest.index:
+            axes.annotate(
+                wrap(name, 30),
+                (x[name], y[name]),
+                (0, 6 * side),
+                textcoords="offset points",
+                ha="right" if x[name] > (low + 100) / 2 else "left",
+                va="bottom" if side > 0 else "top",
+                size=8,
+            )
+    axes.set(xlim=(low, 101.5), ylim=(low, 101.5), aspect="equal")
+    axes.set(xlabel=wrap(f"{peer.label} (%)", 80), ylabel=wrap(f"{ours.label} (%)", 80))
+    axes.set_title(f"Accuracy on {len(gaps)} dataset{'s' * (len(gaps) != 1)}")
+    axes.legend(loc="upper left")
+    axes.grid()
     return figure
 
 
@@ -129,7 +162,7 @@ def _draw_controls(
             entries.append((line, "untrained controls"))
         else:
             line = axes.axhline(points.accuracy.iloc[0], color=colour, linestyle="--", linewidth=1)
-            entries.append((line, points.configuration.iloc[0]))
+            entries.append((line, points.label.iloc[0]))
     return entries
 
 

@@ -1,4 +1,4 @@
-"""Turn a sweep into one page, its plots and a tidy table.
+"""Turn runs and evaluations into one page, its plots and a tidy table.
 
 The page embeds its plots and runs no script, so it can be mailed or opened on any machine.
 """
@@ -16,14 +16,17 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
+from cauker import checks
 from cauker.analysis import paper, plots
+from cauker.analysis.comparison import Comparison, compare
 from cauker.analysis.curves import Curve, find_curves
+from cauker.analysis.folders import read_folders
 from cauker.analysis.labels import CHOICES
+from cauker.analysis.latex import latex_table, short_p
 from cauker.analysis.output import save_figure, save_table, short_count, style
 from cauker.analysis.ranks import critical_difference
-from cauker.analysis.runs import read_sweep
-from cauker.analysis.table import summarise, tidy_table
-from cauker.files import write_text
+from cauker.analysis.table import Score, summarise, tidy_table
+from cauker.files import occupied, write_text
 
 # More than this cannot be read in one picture. The tables always hold everything.
 MAX_ROWS = 40
@@ -38,8 +41,21 @@ TITLES = {
 COLUMNS = (
     *("configuration", "run", *CHOICES, "probe", "seed", "stage", "parameters", "corpus_size"),
     *("steps", "series_seen", "train_seconds", "dataset_set", "datasets", "dataset", "accuracy"),
+    *("resamples", "shots"),
 )
-_PLOT_FILE = re.compile(rf"set\d+-(comparison|ranks|({'|'.join(TITLES)})(-\d+)?)\.(png|pdf)")
+COMPARISON_COLUMNS = (
+    *("label", "source", "probe", "datasets", "accuracy", "mean_rank"),
+    *("wins", "ties", "losses", "p_value", "p_holm"),
+)
+_OUR_FILE = re.compile(
+    rf"set\d+-(comparison|ranks|({'|'.join(TITLES)})(-\d+)?)\.(png|pdf)"
+    r"|versus-[\w-]+-((ranks|scatter)\.(png|pdf)|table\.(csv|tex)|datasets\.csv)"
+)
+_BARS = (
+    "A thick bar joins entries that these datasets do not tell apart: two-sided Wilcoxon "
+    "signed-rank tests on the means over seeds, at 5% with Holm's correction. With few datasets, "
+    "even winning on all falls short."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,14 +70,29 @@ class Plot:
         return "data:image/png;base64," + base64.b64encode(self.file.read_bytes()).decode()
 
 
-def write_report(sweep: str | Path) -> Path:
-    """Write report.html, report.csv and report_plots/ into `sweep`, and return the page's path."""
-    sweep = Path(sweep)
-    runs = read_sweep(sweep)
-    table = tidy_table([score for run in runs for score in run.scores])
-    save_table(table[list(COLUMNS)], sweep / "report.csv")
-    folder, sections = sweep / "report_plots", []
+def write_report(
+    *folders: str | Path,
+    out: str | Path | None = None,
+    ours: str | None = None,
+    peer: str | None = None,
+) -> Path:
+    """Report on the runs and evaluations under `folders`, and return the page's path.
+
+    report.html, report.csv and report_plots/ go into `out`, by default the first folder. Wins and
+    p-values are those of the entry labelled `ours`, and the scatter plot sets it against `peer`.
+    """
+    roots = [Path(folder).expanduser() for folder in checks.entries("folders", folders)]
+    out = roots[0] if out is None else Path(out).expanduser()
+    _check_is_ours(out)
+    runs, evaluations = read_folders(roots)
+    trained = [score for run in runs for score in run.scores]
+    evaluated = [score for evaluation in evaluations for score in evaluation.scores]
+    comparisons = compare(trained + evaluated, ours=ours, peer=peer)
+    table = tidy_table(trained)
+    save_table(_with_evaluations(table, evaluated), out / "report.csv")
+    folder, sections = out / "report_plots", []
     with style():
+        compared = [(each, list(_comparison_plots(each, folder))) for each in comparisons]
         for number, rows in table.groupby("dataset_set"):
             means = summarise(rows)
             means["paper"] = [
@@ -69,29 +100,82 @@ def write_report(sweep: str | Path) -> Path:
                 for _, entry in means.iterrows()
             ]
             sections.append((means, list(_plots(means, folder, f"set{number}"))))
-    page = sweep / "report.html"
+    tables = [path for each in comparisons for path in _save_tables(each, folder)]
+    page = out / "report.html"
     write_text(
         page,
         _template().render(
-            name=sweep.resolve().name,
+            name=", ".join(root.resolve().name for root in roots),
             runs=runs,
             statuses=Counter(run.status for run in runs),
             unscored=[run for run in runs if "final" not in run.stages],
+            evaluations=evaluations,
+            comparisons=compared,
             sections=[(means.to_dict("records"), drawn) for means, drawn in sections],
             published=paper.published().to_dict("records"),
         ),
     )
-    current = {plot.file.stem for _, drawn in sections for plot in drawn}
+    current = {plot.file.stem for _, drawn in [*sections, *compared] for plot in drawn}
+    current |= {path.stem for path in tables}
     for file in folder.glob("*"):
-        if _PLOT_FILE.fullmatch(file.name) and file.stem not in current:
+        if _OUR_FILE.fullmatch(file.name) and file.stem not in current:
             file.unlink()
     return page
 
 
+def _check_is_ours(out: Path) -> None:
+    for name, opening in ("report.csv", b"configuration,run,"), ("report.html", b": CauKer "):
+        if (out / name).is_file() and opening not in (out / name).read_bytes():
+            raise occupied(out, f"a {name} from elsewhere")
+
+
+def _with_evaluations(table: pd.DataFrame, scores: list[Score]) -> pd.DataFrame:
+    """The rows of report.csv. Evaluations' sets are numbered after those of the runs."""
+    more = tidy_table(scores)
+    more["dataset_set"] += table.dataset_set.nunique()
+    return pd.concat([rows for rows in (table, more) if len(rows)] or [table])[list(COLUMNS)]
+
+
+def _comparison_plots(comparison: Comparison, folder: Path) -> Iterator[Plot]:
+    ours, peer, stem = comparison.ours, comparison.peer, f"versus-{comparison.name}"
+    if peer is None:
+        return
+    if ours.datasets > 1:
+        yield Plot(
+            title="Critical difference",
+            note=f"{_BARS} Blue is yours, grey a control or a reference, and orange published.",
+            file=_saved(critical_difference(comparison.entries), folder / f"{stem}-ranks"),
+        )
+    yield Plot(
+        title=f"Against {peer.label}",
+        note=f"Each point is a dataset. Above the line, {ours.label} is the more accurate.",
+        file=_saved(plots.scatter(ours, peer), folder / f"{stem}-scatter"),
+    )
+
+
+def _save_tables(comparison: Comparison, folder: Path) -> list[Path]:
+    summary = folder / f"versus-{comparison.name}-table.csv"
+    by_dataset = folder / f"versus-{comparison.name}-datasets.csv"
+    entries = comparison.entries.assign(accuracy=comparison.entries.accuracy / 100)
+    save_table(entries[list(COMPARISON_COLUMNS)], summary)
+    write_text(summary.with_suffix(".tex"), latex_table(comparison))
+    rows = [
+        (entry.label, entry.source, dataset, round(percent / 100, 9))
+        for entry in entries.itertuples()
+        for dataset, percent in entry.by_dataset.items()
+    ]
+    save_table(pd.DataFrame(rows, columns=["label", "source", "dataset", "accuracy"]), by_dataset)
+    return [summary, by_dataset]
+
+
+def _saved(figure: Figure, stem: Path) -> Path:
+    save_figure(figure, stem)
+    return stem.with_name(f"{stem.name}.png")
+
+
 def _plots(means: pd.DataFrame, folder: Path, prefix: str) -> Iterator[Plot]:
     def saved(figure: Figure, name: str) -> Path:
-        save_figure(figure, folder / f"{prefix}-{name}")
-        return folder / f"{prefix}-{name}.png"
+        return _saved(figure, folder / f"{prefix}-{name}")
 
     finals = means[means.stage == "final"]
     if len(finals):
@@ -117,9 +201,7 @@ def _plots(means: pd.DataFrame, folder: Path, prefix: str) -> Iterator[Plot]:
     if len(ranked) > 1 and means.datasets.iloc[0] > 1:
         yield Plot(
             title="Critical difference",
-            note="A thick bar joins entries that these datasets do not tell apart: two-sided "
-            "Wilcoxon signed-rank tests on the means over seeds, at 5% with Holm's correction. "
-            f"With few datasets, even winning on all falls short. {note}",
+            note=f"{_BARS} {note}",
             file=saved(critical_difference(ranked), "ranks"),
         )
 
@@ -139,7 +221,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"short": short_count, "fixed": _fixed, "duration": _duration}
-    environment.filters["item"] = operator.getitem
+    environment.filters |= {"item": operator.getitem, "latex": latex_table, "p": short_p}
     return environment.get_template("report.html")
 
 

@@ -4,18 +4,19 @@ An entry is one set of settings, and only its seeds are ever averaged. Every set
 here or not, so a harmless difference splits an entry visibly and none can blur a mean.
 """
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 import pandas as pd
 
-from cauker.analysis.labels import CHOICES, Settings, labels
+from cauker.analysis.labels import CHOICES, Label, Settings, labels
 
 PROTOCOL = ("probe", "dataset_files")
 # All that an untrained encoder's score depends on, besides the datasets.
 OF_CONTROL = ("model", "seed", *PROTOCOL)
-COUNTS = ("seed", "parameters", "corpus_size", "steps", "series_seen")
+COUNTS = ("seed", "parameters", "corpus_size", "steps", "series_seen", "resamples", "shots")
 AMOUNTS = ("corpus_size", "parameters", "series_seen", "train_seconds")
 
 
@@ -27,6 +28,13 @@ class Score:
     accuracies: dict[str, float]
     coverage: str
     """Such as "6 of the 128 UCR datasets"."""
+    sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """Each dataset's numbers of training and test series."""
+    checksums: dict[str, str] = field(default_factory=dict)
+    resamples: int = 1
+    shots: int | None = None
+    source: str = "run"
+    """Or evaluation; control (an evaluation of untrained weights); reference; published."""
     stage: str = "final"
     """Or untrained, start (the weights that a run began from) or step-N."""
     run: str = ""
@@ -45,13 +53,22 @@ class Score:
     train_seconds: float | None = None
 
 
+def with_files(score: Score, datasets: Iterable[str]) -> Score:
+    """`score` on these datasets alone, with a setting that tells their files from any others."""
+    accuracies = {name: score.accuracies[name] for name in datasets}
+    checksums = "".join(sorted(score.checksums.get(name, "") for name in accuracies))
+    files = {"dataset_files": f"{zlib.crc32(checksums.encode()):08x}"}
+    return replace(score, accuracies=accuracies, settings=score.settings | files)
+
+
 def tidy_table(scores: Sequence[Score]) -> pd.DataFrame:
     """The fields of `Score` with a row for each `dataset` and its `accuracy`, and these columns.
 
     entry, control:  numbers for the settings, and for those of their untrained encoder
-    configuration:   the entry's label
+    configuration:   the entry's full name
+    label, shared:   that name in two parts: what tells it apart, and what all entries share
     varied:          the settings in which entries may differ
-    dataset_set:     a number for each set of datasets, from 1 for the largest
+    dataset_set:     a number for each set of datasets and splits, from 1 for the largest
     score:           a number for each `Score`
     """
     scores = _without_repeats(scores)
@@ -68,16 +85,18 @@ def tidy_table(scores: Sequence[Score]) -> pd.DataFrame:
     table["entry"] = [number(score.settings) for score in scores]
     table["control"] = [number(_under(score.settings, OF_CONTROL)) for score in scores]
     table["varied"] = _varied(scores)
-    table["configuration"] = _labels(table)
+    table[["configuration", "label", "shared"]] = _labels(table)
 
     names = [tuple(sorted(score.accuracies)) for score in scores]
-    sets = sorted(dict.fromkeys(names), key=len, reverse=True)
-    table["dataset_set"] = [sets.index(datasets) + 1 for datasets in names]
+    splits = [(datasets, s.resamples, s.shots) for datasets, s in zip(names, scores, strict=True)]
+    sets = sorted(dict.fromkeys(splits), key=lambda split: -len(split[0]))
+    table["dataset_set"] = [sets.index(split) + 1 for split in splits]
     table["datasets"] = [len(datasets) for datasets in names]
     table["dataset"] = names
     table["accuracy"] = [[s.accuracies[name] for name in sorted(s.accuracies)] for s in scores]
 
-    table = _in_reading_order(table).drop(columns="accuracies").reset_index(names="score")
+    table = _in_reading_order(table).reset_index(names="score")
+    table = table.drop(columns=["accuracies", "sizes", "checksums"])
     table.loc[table.stage == "untrained", "corpus_size"] = pd.NA
     return table.explode(["dataset", "accuracy"], ignore_index=True).astype({"accuracy": float})
 
@@ -117,7 +136,7 @@ def _without_repeats(scores: Sequence[Score]) -> list[Score]:
             score = replace(score, settings=settings, seeds=seeds, corpus="")
         if not (score.stage.startswith("step") and score.steps == last_steps.get(score.run)):
             identity = score.settings.items(), score.seeds.items(), score.accuracies
-            kept[score.stage, *map(frozenset, identity)] = score
+            kept[score.stage, score.resamples, score.shots, *map(frozenset, identity)] = score
     return list(kept.values())
 
 
@@ -142,7 +161,7 @@ def _varied(scores: Sequence[Score]) -> list[Settings]:
     return [recorded(s) if is_one_sweep and s.stage != "untrained" else s.settings for s in scores]
 
 
-def _labels(table: pd.DataFrame) -> pd.Series:
+def _labels(table: pd.DataFrame) -> pd.DataFrame:
     """Entries are named across the dataset sets, so that a name means one thing on a page."""
     overridden = set().union(*table.overrides, *table.swept)
     names = {}
@@ -150,8 +169,9 @@ def _labels(table: pd.DataFrame) -> pd.Series:
         for entry, name in zip(
             entries.entry, labels(list(entries.varied), overridden), strict=True
         ):
-            names[entry] = f"untrained {name}" if is_control else name
-    return table.entry.map(names)
+            control = Label(f"untrained {name.full}", f"untrained {name.short}", "")
+            names[entry] = control if is_control else name
+    return pd.DataFrame([names[entry] for entry in table.entry], columns=Label._fields)
 
 
 def _in_reading_order(table: pd.DataFrame) -> pd.DataFrame:

@@ -3,8 +3,12 @@ import pytest
 
 from cauker.analysis import paper
 from cauker.analysis.curves import find_curves
-from cauker.analysis.runs import read_sweep
+from cauker.analysis.folders import read_folders
 from cauker.analysis.table import Score, summarise, tidy_table
+
+
+def read_sweep(sweep):
+    return read_folders([sweep])[0]
 
 
 def table(sweep):
@@ -115,7 +119,7 @@ def test_a_setting_crossed_with_the_size_gives_a_curve_for_each_value(add_run, t
             swept = {"model": model, "model.dropout": rate} if recorded else None
             add_run({"final": 0.7}, model=model, layers={"dropout": rate}, swept=swept)
     assert positions(tmp_path, "parameters") == {
-        f"mantis, cauker_100k, model.dropout={rate}": [753_664, 8_103_936] for rate in (0, 1)
+        f"model.dropout={rate}": [753_664, 8_103_936] for rate in (0, 1)
     }
 
 
@@ -150,7 +154,22 @@ def test_snapshots_form_a_curve_in_time_that_ends_once(add_run, tmp_path):
     add_run({"start": 0.5, "step-9": 0.6, "step-50": 0.7, "step-100": 0.8, "final": 0.8})
     (curve,) = curves(tmp_path, "train_seconds")
     assert list(curve.points.train_seconds) == [4.5, 25, 50]
-    assert curve.law.exponent > 0
+    assert curve.law is None
+
+
+def test_four_snapshots_are_enough_for_a_law(add_run, tmp_path):
+    add_run({"step-9": 0.6, "step-20": 0.65, "step-50": 0.7, "final": 0.8})
+    assert curves(tmp_path, "train_seconds")[0].law.exponent > 0
+
+
+def test_labels_drop_what_all_share_but_never_everything(add_run, tmp_path):
+    add_run({"final": 0.6}, data="cauker_10k")
+    assert list(means(tmp_path).label) == ["mantis, cauker_10k"]
+    add_run({"final": 0.7}, data="cauker_10k", dropout=1)
+    assert list(means(tmp_path).label) == ["mantis", "mantis, dropout=1"]
+    add_run({"final": 0.6}, data="cauker_1m")
+    assert list(means(tmp_path).label) == ["cauker_10k", "cauker_10k, dropout=1", "cauker_1m"]
+    assert set(means(tmp_path).shared) == {"mantis"}
 
 
 def test_runs_of_different_lengths_form_a_curve_and_unrelated_ones_get_no_fit(add_run, tmp_path):
