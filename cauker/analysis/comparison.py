@@ -123,7 +123,8 @@ def _comparison(
         entries = pd.concat([entries, summarised(published.scores)], ignore_index=True)
     own = entries[entries.source != "published"]
     trained = own[own.source.isin(["run", "evaluation"]) & (own.stage == "final")]
-    subject = _highest(_named(own, ours), _named(entries, ours), trained, own)
+    encoders = own[own.source != "reference"]
+    subject = _highest(_named(own, ours), _named(entries, ours), trained, encoders, own)
     entries = _with_statistics(entries, subject)
     others, opponent = entries.drop(subject), None
     if len(others):

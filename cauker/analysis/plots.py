@@ -89,12 +89,14 @@ def scatter(ours: pd.Series, peer: pd.Series) -> Figure:
         axes.plot(x[among], y[among], linestyle="", label=f"{name}: {among.sum()}", **look)
     for side, widest in (1, gaps[gaps > 0].nlargest(1)), (-1, gaps[gaps < 0].nsmallest(1)):
         for name in widest.index:
+            # A name runs away from the diagonal, unless the edge is near.
+            runs_left = (x[name] - low) / (100 - low) > 0.5 - 0.2 * side
             axes.annotate(
                 wrap(name, 30),
                 (x[name], y[name]),
                 (0, 6 * side),
                 textcoords="offset points",
-                ha="right" if x[name] > (low + 100) / 2 else "left",
+                ha="right" if runs_left else "left",
                 va="bottom" if side > 0 else "top",
                 size=8,
             )
