@@ -28,6 +28,10 @@ def choose_device(name: str | torch.device) -> torch.device:
         raise InputError(f"device={name} cannot be used: {error}") from error
 
 
+def device_of(encoder: object) -> torch.device:
+    return torch.device(getattr(encoder, "device", "cpu"))
+
+
 def takes_cpu_path(device: torch.device) -> bool:
     """Whether work on `device` is arranged for a CPU: numba kernels and pieces that fit a cache."""
     return device.type == "cpu" and not REHEARSING

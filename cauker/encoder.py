@@ -24,6 +24,22 @@ class GroupedEncoder(Protocol):
         """The sizes of the runs of columns that `embed` gives one channel, in order."""
 
 
+class SeriesReader(Protocol):
+    """An encoder's `embed`, with its keywords fixed."""
+
+    def __call__(self, given: Any) -> Tensor: ...
+
+    def groups(self, channels: int = 1) -> list[int]:
+        """As `feature_groups`, for series of so many channels."""
+
+
+@runtime_checkable
+class ReadingEncoder(Protocol):
+    """An encoder that can prepare a read-out once, for many calls."""
+
+    def reader(self, **readout: Any) -> SeriesReader: ...
+
+
 class NetworkEncoder(SeriesEncoder, GroupedEncoder, Protocol):
     """A network with weights, as training and analysis use it. `models.Encoder` explains each."""
 

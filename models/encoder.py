@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -14,6 +13,7 @@ from cauker import checks
 from cauker.errors import InputError
 from cauker.models import readout, storage
 from cauker.models.precision import exact_convolutions, fast_dtype
+from cauker.models.reader import Reader
 
 MAX_PARAMETERS = 4 * 10**9
 
@@ -43,6 +43,7 @@ class Encoder(nn.Module):
         "differences": True,
     }
     """The keywords of `embed` that give a linear probe the most to work with."""
+    reader_class: ClassVar[type[Reader]] = Reader
 
     def __init__(self, *, length: int, **settings: Any) -> None:
         super().__init__()
@@ -97,79 +98,35 @@ class Encoder(nn.Module):
 
     def feature_count(self) -> int:
         """The number of features that `forward` gives."""
-        with self._inference("float32") as encoder:
+        with self.inference("float32") as encoder:
             return encoder(torch.zeros(2, self.length, device=self.device)).shape[1]
 
-    def embed(
-        self,
-        series: Any,
-        *,
-        rich: bool = False,
-        lengths: int | str | Sequence[int | str] | None = None,
-        differences: bool | None = None,
-        channels: str | None = None,
-        batch_size: int | None = None,
-        precision: str = "fast",
-        max_length: int | None = None,
-        **keywords: Any,
-    ) -> Tensor:
+    def embed(self, series: Any, **readout: Any) -> Tensor:
         """Map series, in any form that `as_series` takes, to (n, features) float32.
 
         Each series is resized to each of `lengths`, where "native" is its own, up to `max_length`;
-        with `differences`, so is its first difference. `channels` is "concatenate" or "mean", and
-        `precision` "fast" or "float32". Other keywords, such as `layer` and `pooling`, go to
-        `features`. With `rich`, what is not given comes from `rich_readout`. The result has no
-        gradient and lies on the device of `series`.
+        with `differences`, so is its first difference. `passes` limits how many times it goes
+        through the network. `channels` is "concatenate" or "mean", and `precision` "fast" or
+        "float32". Other keywords, such as `layer` and `pooling`, go to `features`. With `rich`,
+        what is not given comes from `rich_readout`. The result has no gradient and lies on the
+        device of `series`.
         """
-        if max_length is not None:
-            self.check_length(max_length)
-        lengths, differences, keywords = self._views(rich, lengths, differences, keywords)
-        with self._inference(precision) as encoder:
-            return readout.embed(
-                partial(encoder.features_about, **keywords),
-                series,
-                device=self.device,
-                lengths=lengths,
-                native_length=lambda own: self._native_length(min(own, max_length or own)),
-                antialias=self.antialias,
-                differences=differences,
-                channels=self.default_channels if channels is None else channels,
-                batch_size=batch_size,
-            )
+        return self.reader(**readout)(series)
 
-    def feature_groups(
-        self,
-        *,
-        rich: bool = False,
-        lengths: int | str | Sequence[int | str] | None = None,
-        differences: bool | None = None,
-        channels: str | None = None,
-        batch_size: int | None = None,
-        precision: str = "fast",
-        max_length: int | None = None,
-        **keywords: Any,
-    ) -> list[int]:
+    def reader(self, *, rich: bool = False, **readout: Any) -> Reader:
+        """`embed` with these keywords, for many calls. Make a new one if the weights change."""
+        given = {name: value for name, value in readout.items() if value is not None}
+        return self.reader_class(self, **(self._rich_readout() if rich else {}) | given)
+
+    def _rich_readout(self) -> dict[str, Any]:
+        return self.rich_readout
+
+    def feature_groups(self, **readout: Any) -> list[int]:
         """The sizes of the runs of columns that `embed`, given these keywords, gives one channel.
 
         A run comes from one view of the series and, if the network says so, from one of its parts.
         """
-        lengths, differences, keywords = self._views(rich, lengths, differences, keywords)
-        return self._groups_of_view(**keywords) * len(lengths) * (2 if differences else 1)
-
-    def _groups_of_view(self, **keywords: Any) -> list[int]:
-        return [self.embed(torch.zeros(1, self.length), batch_size=1, **keywords).shape[1]]
-
-    def _views(
-        self, rich: bool, lengths: Any, differences: bool | None, keywords: dict[str, Any]
-    ) -> tuple[list[int | str], bool, dict[str, Any]]:
-        """`embed`'s lengths and differences, and the keywords left for `features`, all checked."""
-        keywords = {**(self.rich_readout if rich else {}), **keywords}
-        defaults = keywords.pop("lengths", self.length), keywords.pop("differences", False)
-        lengths = readout.as_list(defaults[0] if lengths is None else lengths, "lengths")
-        for length in set(lengths) - {readout.NATIVE}:
-            self.check_length(length)
-        readout.check_keywords(self.features, keywords)
-        return lengths, defaults[1] if differences is None else differences, keywords
+        return self.reader(**readout).groups()
 
     def check_batch(self, series: Tensor) -> None:
         if series.ndim != 2:
@@ -184,7 +141,7 @@ class Encoder(nn.Module):
                 f"{self.length_multiple} from {self.shortest} to {self.longest}"
             )
 
-    def _native_length(self, length: int) -> int:
+    def nearest_length(self, length: int) -> int:
         """The nearest length that falls into equal pieces which the network takes."""
         multiple = -(-length // self.longest) * self.length_multiple
         return max(-(-length // multiple) * multiple, self.shortest)
@@ -232,8 +189,8 @@ class Encoder(nn.Module):
         )
 
     @contextmanager
-    def _inference(self, precision: str) -> Iterator[Self]:
-        checks.choice("precision", precision, ("fast", "float32"))
+    def inference(self, precision: str) -> Iterator[Self]:
+        """This network in evaluation mode, with no gradient, at "fast" or "float32" precision."""
         reduced = precision == "fast" and fast_dtype(self.device) == torch.bfloat16
         try:
             with (

@@ -5,10 +5,10 @@ takes its own copy of the encoder: one that the user passed in is never moved or
 """
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -22,29 +22,28 @@ from sklearn.base import (
     TransformerMixin,
     clone,
 )
-from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from cauker import checks
-from cauker.data.series import Series, as_series, channel_names, longest, numbered_from
-from cauker.device import choose_device
+from cauker.data.series import Series, as_series, channel_names, chosen, longest
+from cauker.device import choose_device, device_of
 from cauker.encoder import SeriesEncoder
 from cauker.errors import InputError
+from cauker.evaluation.fitted import FittedProbe
 from cauker.evaluation.own_encoder import suited
 from cauker.evaluation.probe import PAPER_SEED, Probe
+from cauker.models.deployment import SeriesClassifier, write_onnx
 from cauker.models.encoder import Encoder
 from cauker.models.fine_tuning import fine_tune
-from cauker.models.pickles import FORMAT_VERSION, current_state
+from cauker.models.labels import checked_labels, series_weights
+from cauker.models.pickles import current_state, stored_state
 from cauker.models.weights import load
 
 DEFAULT_ENCODER = "pretrained"
 DEFAULT_PROBE = "best"
-CHUNK = 1024
-MIN_THREADED_ROWS = 1000
-"""Smaller fits, and all predictions, give BLAS one thread: its idle ones spin against torch's."""
 
 EncoderSource = str | Path | SeriesEncoder | Callable[[np.ndarray], Any]
 Seed = int | np.random.RandomState | None
@@ -79,12 +78,9 @@ class _Embedding(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """Weights are stored from the CPU, so that a host with no GPU can open them."""
         state = dict(super().__getstate__())
-        for name, value in state.items():
-            if isinstance(value, Encoder) and value.device.type != "cpu":
-                state[name] = copy.deepcopy(value).cpu()
-        return state | {"format_version": FORMAT_VERSION}
+        state.pop("_fitted", None)
+        return stored_state(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(current_state(state))
@@ -93,7 +89,8 @@ class _Embedding(BaseEstimator):
                 encoder.to(choose_device(self.device))
 
     def _start(self, X: Any) -> Series:
-        """Open the encoder and the probe, learn the units and lengths, and return the series."""
+        """Open the encoder and the probe, and return the series."""
+        self.__dict__.pop("_fitted", None)
         self.channel_names_ = channel_names(X)
         series = self._series(X, reset=True)
         self.channels_, self.length_ = len(series[0]), longest(series)
@@ -103,7 +100,6 @@ class _Embedding(BaseEstimator):
         drawn = check_random_state(self.random_state).randint(2**31 - 1)
         self.seed_ = int(self.random_state if isinstance(self.random_state, Integral) else drawn)
         self.encoder_, self.probe_ = suited(self._opened_encoder(), self.probe_)
-        self.preparation_ = self.probe_.preparation(series, seed=self.seed_)
         return series
 
     def _opened_encoder(self) -> Any:
@@ -113,16 +109,20 @@ class _Embedding(BaseEstimator):
         own = copy.deepcopy(given) if given is self.encoder else given
         return own.to(choose_device(self.device)).eval()
 
-    def _features(self, series: Series) -> Iterator[np.ndarray]:
-        """(n, features), a chunk at a time."""
+    @cached_property
+    def _fitted(self) -> FittedProbe:
+        return FittedProbe(
+            embed=self.probe_.embedding(self.encoder_),
+            preparation=self.preparation_,
+            on_cpu=device_of(self.encoder_).type == "cpu",
+        )
+
+    def _through(self, function: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
+        series = self._new_series(X)
         # `new_lengths` describes the series at hand, so it may be set after fitting.
         probe = replace(self.probe_, new_lengths=self.new_lengths or self.probe_.new_lengths)
         preparation = replace(self.preparation_, new_lengths=probe.new_lengths)
-        for start in range(0, len(series), CHUNK):
-            with numbered_from(start):
-                part = series[start : start + CHUNK]
-                features = preparation.features(partial(probe.features, self.encoder_), part)
-            yield features
+        return replace(self._fitted, preparation=preparation).through(function, series)
 
     def _new_series(self, X: Any) -> Series:
         check_is_fitted(self)
@@ -176,16 +176,29 @@ class CauKerTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Embe
 
     def fit(self, X: Any, y: Any = None) -> Self:
         series = self._start(X)
-        self._n_features_out = next(self._features(series[:1])).shape[1]
+        self.preparation_ = self.probe_.preparation(series, seed=self.seed_)
+        self._n_features_out = self._fitted.features(series[:1]).shape[1]
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        return _gathered(self._new_series(X), self._features)
+        return self._through(lambda features: features, X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+
+def _offers(method: str, *, lacking: str) -> Callable[[Any], bool]:
+    """Whether an estimator's classifier has `method`, which of ours only `lacking` has not."""
+
+    def check(model: Any) -> bool:
+        classifier = getattr(model, "classifier_", model.classifier)
+        if isinstance(classifier, str | None):
+            return (classifier or model.probe) != lacking
+        return hasattr(classifier, method)
+
+    return check
 
 
 class CauKerClassifier(ClassifierMixin, _Embedding):
@@ -194,6 +207,7 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
     Parameters
     ----------
     classifier : "banded", "ridge", "logistic", "forest", "svm" or an estimator, for the probe's
+    class_weight : "balanced", or a weight for each label
     fine_tune_epochs : above 0, a copy of the encoder is first trained on the labels
     learning_rate, batch_size : of fine-tuning
     random_state : seeds the forest, the padding and fine-tuning
@@ -208,6 +222,7 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
         new_lengths: str | None = None,
         time_axis: int | None = None,
         classifier: str | BaseEstimator | None = None,
+        class_weight: str | dict[Any, float] | None = None,
         fine_tune_epochs: int = 0,
         learning_rate: float = 2e-4,
         batch_size: int = 256,
@@ -224,83 +239,92 @@ class CauKerClassifier(ClassifierMixin, _Embedding):
             random_state=random_state,
         )
         self.classifier = classifier
+        self.class_weight = class_weight
         self.fine_tune_epochs = fine_tune_epochs
         self.learning_rate = learning_rate
         self.batch_size = batch_size
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A series of weight 0 is left out altogether."""
         self._check_fine_tuning()
         self.__dict__.pop("classifier_", None)
         series = self._start(X)
         if isinstance(self.classifier, str):
             self.probe_ = replace(self.probe_, classifier=self.classifier)
-        y = column_or_1d(y.cpu() if isinstance(y, torch.Tensor) else y, warn=True)
-        if len(y) != len(series):
-            raise InputError(f"X has {len(series)} series, and y has {len(y)} labels")
-        check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
+        y = checked_labels(y, len(series))
+        weights = series_weights(y, self.class_weight, sample_weight)
+        if weights is not None and not weights.all():
+            kept = np.flatnonzero(weights)
+            series, y, weights = chosen(series, kept), y[kept], weights[kept]
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError(f"y has one class only, {y[0]}")
-
-        self.loss_curve_: list[float] = []
-        if self.fine_tune_epochs:
-            if not isinstance(self.encoder_, Encoder):
-                raise InputError("fine_tune_epochs needs an encoder that `load` opens")
-            self.loss_curve_ = fine_tune(
-                self.encoder_,
-                self.preparation_.prepared(series),
-                codes,
-                epochs=self.fine_tune_epochs,
-                learning_rate=self.learning_rate,
-                batch_size=self.batch_size,
-                seed=self.seed_,
-            )
-        if isinstance(self.classifier, str | None):
-            classifier = self.probe_.new_classifier(self.encoder_, self.seed_)
-        else:
-            classifier = clone(self.classifier)
-        features = _gathered(series, self._features)
-        with threadpool_limits(1 if len(series) < MIN_THREADED_ROWS else None, "blas"):
-            self.classifier_ = classifier.fit(features, codes)
+        classifier = self._new_classifier(is_weighted=weights is not None)
+        self.preparation_ = self.probe_.preparation(series, seed=self.seed_)
+        self.loss_curve_ = self._fine_tune(series, codes, weights) if self.fine_tune_epochs else []
+        self.classifier_ = self._fitted.fit(
+            classifier, series, codes, sample_weight=weights, progress=True
+        )
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         codes = self._classify("predict", X)
         return self.classes_[codes]
 
-    def _has_probabilities(self) -> bool:
-        if hasattr(self, "classifier_"):
-            return hasattr(self.classifier_, "predict_proba")
-        if isinstance(self.classifier, str | None):
-            return (self.classifier or self.probe) != "svm"
-        return hasattr(self.classifier, "predict_proba")
-
-    @available_if(_has_probabilities)
+    @available_if(_offers("predict_proba", lacking="svm"))
     def predict_proba(self, X: Any) -> np.ndarray:
         """(n, classes), in the order of `classes_`. The SVM has none."""
         return self._classify("predict_proba", X)
+
+    @available_if(_offers("decision_function", lacking="forest"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """(n, classes) scores, or for two classes (n,), positive for the second."""
+        return self._classify("decision_function", X)
+
+    def to_torch(self) -> SeriesClassifier:
+        """A plain torch module of its own, on the CPU, from raw series to probabilities."""
+        check_is_fitted(self)
+        parts = self.encoder_, self.probe_.readout, self.preparation_, self.classifier_
+        return SeriesClassifier(*parts, channels=self.channels_)
+
+    def to_onnx(self, path: str | Path, *, length: int | None = None) -> None:
+        """Write that module for any batch size, at `length` or else the longest in training."""
+        module = self.to_torch()
+        length = checks.whole("length", self.length_ if length is None else length)
+        write_onnx(module, path, length=length, classes=self.classes_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classifier_")
 
     def _classify(self, method: str, X: Any) -> np.ndarray:
-        parts = []
-        for features in self._features(self._new_series(X)):
-            with threadpool_limits(1, "blas"):
-                parts.append(getattr(self.classifier_, method)(features))
-        return np.concatenate(parts)
+        check_is_fitted(self)
+        return self._through(getattr(self.classifier_, method), X)
+
+    def _new_classifier(self, *, is_weighted: bool) -> Any:
+        if isinstance(self.classifier, str | None):
+            classifier = self.probe_.new_classifier(self.encoder_, self.seed_, self.channels_)
+        else:
+            classifier = clone(self.classifier)
+        last = classifier[-1] if isinstance(classifier, Pipeline) else classifier
+        if is_weighted and not has_fit_parameter(last, "sample_weight"):
+            raise InputError(f"{type(last).__name__} takes no class_weight or sample_weight")
+        return classifier
+
+    def _fine_tune(self, series: Series, codes: np.ndarray, weights: Any) -> list[float]:
+        if not isinstance(self.encoder_, Encoder):
+            raise InputError("fine_tune_epochs needs an encoder that `load` opens")
+        return fine_tune(
+            self.encoder_,
+            self.preparation_.prepared(series),
+            codes,
+            weights=weights,
+            epochs=self.fine_tune_epochs,
+            learning_rate=self.learning_rate,
+            batch_size=self.batch_size,
+            seed=self.seed_,
+        )
 
     def _check_fine_tuning(self) -> None:
         checks.whole("fine_tune_epochs", self.fine_tune_epochs, 0)
         checks.whole("batch_size", self.batch_size, 2)
         checks.number("learning_rate", self.learning_rate, above=0)
-
-
-def _gathered(series: Series, chunks: Callable[[Series], Iterator[np.ndarray]]) -> np.ndarray:
-    whole = None
-    for start, features in zip(range(0, len(series), CHUNK), chunks(series), strict=True):
-        if whole is None:
-            whole = np.empty((len(series), features.shape[1]), features.dtype)
-        whole[start : start + CHUNK] = features
-    assert whole is not None
-    return whole

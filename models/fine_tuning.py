@@ -14,6 +14,7 @@ from torch import nn
 from cauker.data.series import Series, resized
 from cauker.errors import InputError
 from cauker.models.encoder import Encoder
+from cauker.models.optimization import cosine
 from cauker.models.precision import fast_dtype
 
 WEIGHT_DECAY = 0.05
@@ -25,6 +26,7 @@ def fine_tune(
     series: Series,
     codes: np.ndarray,
     *,
+    weights: np.ndarray | None,
     epochs: int,
     learning_rate: float,
     batch_size: int,
@@ -34,15 +36,17 @@ def fine_tune(
     device = encoder.device
     inputs = resized(series, encoder.length).to(device)  # (n, channels, length)
     targets = torch.as_tensor(codes, dtype=torch.long, device=device)
+    shares = np.ones(len(codes)) if weights is None else weights / weights.mean()
+    counts = torch.tensor(shares, dtype=torch.float32, device=device)
     # Equal batches, because BatchNorm cannot take a last batch of one.
     batches = min(math.ceil(len(inputs) / batch_size), len(inputs) // 2)
     reduced = fast_dtype(device) == torch.bfloat16
 
-    cards = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(devices=cards), torch.enable_grad():
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
-        for card in cards:
-            torch.cuda.default_generators[card.index].manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu.index].manual_seed(seed)
         with torch.no_grad():
             width = encoder.eval()(inputs[0]).numel()
         head = nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, int(codes.max()) + 1))
@@ -59,7 +63,9 @@ def fine_tune(
             for rows in torch.randperm(len(inputs), device=device).tensor_split(batches):
                 with torch.autocast(device.type, torch.bfloat16, reduced):
                     features = encoder(inputs[rows].flatten(0, 1))
-                loss = F.cross_entropy(head(features.float().reshape(-1, width)), targets[rows])
+                logits = head(features.float().reshape(-1, width))
+                errors = F.cross_entropy(logits, targets[rows], reduction="none")
+                loss = (errors * counts[rows]).mean()
                 loss.backward()
                 optimizer.step()
                 optimizer.zero_grad()
@@ -74,4 +80,4 @@ def fine_tune(
 
 def _warm_cosine(step: int, steps: int) -> float:
     warm = min(1.0, (step + 1) / max(1.0, WARM_UP * steps))
-    return warm * (1 + math.cos(math.pi * step / steps)) / 2
+    return warm * cosine(step / steps)

@@ -4,8 +4,6 @@ Each is defined here in plain torch, which is what CUDA runs and torch.compile f
 hands over to its kernel, for the sizes and number formats that the kernel serves.
 """
 
-import math
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,7 +11,6 @@ from torch import Tensor
 from cauker.device import takes_cpu_path
 from cauker.models.fused import activation as activation_kernels
 from cauker.models.fused import attention, norm, patches, pooling
-from cauker.models.fused import stream as stream_kernels
 from cauker.models.precision import product_dtype
 from cauker.vectors import LANES
 
@@ -35,9 +32,9 @@ def standardize(series: Tensor) -> Tensor:
 
 def median(values: Tensor) -> Tensor:
     """The (..., 1) middle value of each row of (..., length), or the lower of the two."""
-    if takes_cpu_path(values.device):
+    if takes_cpu_path(values.device) and not torch.compiler.is_exporting():
         return values.median(-1, keepdim=True).values
-    # CUDA's median also finds an index, so deterministic algorithms refuse it.
+    # CUDA's median also finds an index, so deterministic algorithms refuse it. ONNX has none.
     return values.sort(-1).values[..., (values.shape[-1] - 1) // 2, None]
 
 
@@ -161,22 +158,3 @@ def rectify_and_pool(hidden: Tensor) -> tuple[Tensor, Tensor]:
     highest = values.max(1).values if torch.compiler.is_compiling() else values.amax(1)
     pooled = [values.mean(1, dtype=dtype), highest, (values > 0).mean(1, dtype=dtype)]
     return values[:, :-1:2] + values[:, 1::2], torch.stack(pooled, dim=1)
-
-
-def merge_stream(
-    stream: Tensor | None, update: Tensor, offset: Tensor, *, eps: float = 1e-5
-) -> tuple[Tensor, Tensor]:
-    """update + offset + the stream's means over pairs of steps, and the LayerNorm of that sum.
-
-    `update` is (batch, steps, experts, width), and `offset` lacks the batch. `stream` has twice
-    the steps, or one more, and may be narrower.
-    """
-    widths = math.gcd(update.shape[3], 0 if stream is None else stream.shape[3])
-    if not torch.is_grad_enabled() and has_kernel(update, width=widths):
-        return stream_kernels.merge(stream, update, offset, eps=eps)
-    summed = update + offset
-    if stream is not None:
-        even, odd = stream[:, : 2 * update.shape[1]].unflatten(1, (-1, 2)).unbind(2)
-        missing = update.shape[3] - stream.shape[3]
-        summed = summed.add(F.pad(even + odd, (0, missing)) if missing else even + odd, alpha=0.5)
-    return summed, F.layer_norm(summed, summed.shape[3:], eps=eps)

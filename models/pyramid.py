@@ -15,22 +15,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cauker import checks
 from cauker.errors import InputError
 from cauker.models import readout
 from cauker.models.encoder import Encoder, check_settings
-from cauker.models.operations import POOLED, median, merge_stream, rectify_and_pool, standardize
+from cauker.models.fused.pyramid import CHANNELS, FIRST_KERNEL, PIECE, WAVES
+from cauker.models.fused.winograd import TAPS
+from cauker.models.operations import POOLED, median, rectify_and_pool, standardize
 from cauker.models.precision import product_dtype
+from cauker.models.pyramid_reader import PyramidReader
+from cauker.models.reader import MAX_PASSES
 
-FIRST_KERNEL, KERNEL = 8, 7
-CHANNELS, WAVES = 3, 6
 MAX_STAGES, MAX_EXPERTS = 10, 64
 INPUTS: dict[str, Callable[[Tensor, Tensor | float], Tensor]] = {
     "standard": lambda deviations, levels: standardize(deviations),
     "raw": lambda deviations, levels: (deviations + levels).asinh(),
 }
 """What an expert may be shown. The raw series keeps its level and scale, gently squashed."""
-PIECE = 2**14
-"""Longer series go through the stages in pieces, so that memory does not grow with length."""
+PASS_LENGTHS = (readout.NATIVE, 128, "middle")
 
 
 class Stage(nn.Module):
@@ -40,7 +42,7 @@ class Stage(nn.Module):
         super().__init__()
         self.narrow = nn.Conv1d(previous, stream, 1)
         self.time = nn.Linear(WAVES, stream, bias=False)
-        self.convolution = nn.Conv1d(stream, width, KERNEL)
+        self.convolution = nn.Conv1d(stream, width, TAPS)
 
 
 class Expert(nn.Module):
@@ -58,11 +60,13 @@ class Pyramid(Encoder):
     """There is one expert for each entry of `experts`, which says what it is shown.
 
     `widths` are the channels of an expert's stages, and `streams` those of the links between them.
+    With `passes`, the rich read-out takes that many at three lengths, and mixes channels.
     """
 
     architecture = "pyramid"
     antialias = True
     rich_readout: ClassVar[dict[str, Any]] = {"lengths": (128, readout.NATIVE)}
+    reader_class = PyramidReader
 
     def __init__(
         self,
@@ -71,10 +75,13 @@ class Pyramid(Encoder):
         experts: Sequence[str] = ("standard",) * 6 + ("raw",) * 2,
         widths: Sequence[int] = (32, 64, 64, 64, 64),
         streams: Sequence[int] = (32, 32, 32, 32),
+        passes: int | None = None,
     ) -> None:
         experts = readout.names(experts, "experts", INPUTS)
         widths, streams = readout.as_list(widths, "widths"), readout.as_list(streams, "streams")
         super().__init__(length=length, experts=experts, widths=widths, streams=streams)
+        if passes is not None:
+            self._settings["passes"] = checks.whole("passes", passes, 1, MAX_PASSES)
         if len(experts) > MAX_EXPERTS:
             raise InputError(f"give up to {MAX_EXPERTS} experts, not {len(experts)}")
         if len(streams) != len(widths) - 1 or len(widths) > MAX_STAGES:
@@ -83,7 +90,7 @@ class Pyramid(Encoder):
             raise InputError(f"streams must not shrink, as {streams} do")
         for size in (min, max):
             check_settings(dropout=0, length=length, widths=size(widths), streams=size(streams))
-        self.widths, self.shortest = widths, 2 ** len(widths)
+        self.widths, self.streams, self.shortest = widths, streams, 2 ** len(widths)
         self.check_length(length)
         self.experts = nn.ModuleList(Expert(shown, widths, streams) for shown in experts)
 
@@ -96,12 +103,19 @@ class Pyramid(Encoder):
         inputs: str | Sequence[str] | None = None,
     ) -> Tensor:
         """By default every pooling of every stage of every expert."""
-        return self.features_about(series, 0.0, layer=layer, pooling=pooling, inputs=inputs)
+        self.check_batch(series)
+        return self.pooled(series, 0.0, *self.chosen(layer, pooling, inputs))
 
-    def features_about(self, deviations: Tensor, levels: Tensor | float, **keywords: Any) -> Tensor:
-        experts, layers, poolings = self._chosen(**keywords)
-        self.check_batch(deviations)
-        stages = pooled_stages(experts, deviations, levels)
+    def pooled(
+        self,
+        deviations: Tensor,
+        levels: Tensor | float,
+        experts: Sequence[int],
+        layers: Sequence[int],
+        poolings: Sequence[str],
+    ) -> Tensor:
+        """(batch, features) of the numbered experts, for series as `pooled_stages` takes them."""
+        stages = pooled_stages([self.experts[number] for number in experts], deviations, levels)
         columns = [stages[number][name] for number in layers for name in poolings]
         return torch.cat(columns, dim=2).flatten(1)
 
@@ -114,20 +128,22 @@ class Pyramid(Encoder):
         stages = _run(experts, *_inputs(experts, series, 0.0))
         return [(hidden, hidden.relu()) for hidden, _ in stages]
 
-    def _native_length(self, length: int) -> int:
+    def nearest_length(self, length: int) -> int:
         return max(length, self.shortest)
 
-    def _groups_of_view(self, **keywords: Any) -> list[int]:
-        experts, layers, poolings = self._chosen(**keywords)
-        return [self.widths[number] * len(poolings) for number in layers] * len(experts)
+    def _rich_readout(self) -> dict[str, Any]:
+        if "passes" not in self._settings:
+            return self.rich_readout
+        return {"lengths": PASS_LENGTHS, "passes": self._settings["passes"], "channels": "mix"}
 
-    def _chosen(
+    def chosen(
         self, layer: Any = None, pooling: Any = None, inputs: Any = None
-    ) -> tuple[list[nn.Module], list[int], list[str]]:
+    ) -> tuple[list[int], list[int], list[str]]:
+        """The numbers of the experts and stages, and the poolings, that `features` is asked for."""
         depth, known = len(self.widths), dict.fromkeys(self._settings["experts"])
         shown = readout.names(known if inputs is None else inputs, "inputs", known)
         return (
-            [expert for expert in self.experts if expert.shown in shown],
+            [number for number, expert in enumerate(self.experts) if expert.shown in shown],
             readout.layer_numbers(range(depth) if layer is None else layer, depth),
             readout.names(POOLED if pooling is None else pooling, "pooling", POOLED),
         )
@@ -222,8 +238,13 @@ def _next_stage(
     waves = 0.3 * (math.pi * time[:, None] * torch.arange(1, WAVES + 1, device=time.device)).cos()
     weight = torch.cat([stage.time.weight for stage in stages])
     offset, apart = F.linear(waves.to(weight), weight), (len(stages), -1)
-    stream, normed = merge_stream(stream, update.unflatten(2, apart), offset.unflatten(1, apart))
-    return _convolve([stage.convolution for stage in stages], normed.flatten(2)), stream
+    summed = update.unflatten(2, apart) + offset.unflatten(1, apart)
+    if stream is not None:
+        even, odd = stream[:, : 2 * summed.shape[1]].unflatten(1, (-1, 2)).unbind(2)
+        missing = summed.shape[3] - stream.shape[3]
+        summed = summed.add(F.pad(even + odd, (0, missing)) if missing else even + odd, alpha=0.5)
+    normed = F.layer_norm(summed, summed.shape[3:])
+    return _convolve([stage.convolution for stage in stages], normed.flatten(2)), summed
 
 
 def _convolve(layers: Sequence[Any], values: Tensor) -> Tensor:

@@ -58,7 +58,7 @@ def load(
                     f"{file.name} is damaged, or is not the file that {CONFIG} describes"
                 )
             settings = {"architecture": config["architecture"], **config["settings"]}
-        encoder = _build(settings) if network is None else _build_own(settings, network, arguments)
+        encoder = build(settings) if network is None else _build_own(settings, network, arguments)
         _check_tensors(tensors, encoder.state_dict())
         encoder.load_state_dict(tensors)
     except NeedsNetwork as error:
@@ -196,7 +196,7 @@ def _from_published(config: dict[str, Any], tensors: dict[str, Tensor]) -> Encod
     if any(name.startswith("blocks.") for name in tensors):
         raise InputError(f"the {CONFIG} that belongs beside these weights is missing")
     tensors = upstream.current_names(tensors)
-    encoder = _build(upstream.read_settings(config, tensors))
+    encoder = build(upstream.read_settings(config, tensors))
     expected = upstream.to_theirs(encoder, encoder.state_dict())
     # Only pretraining uses Mantis's projector. UTICA has none, and V1 doubles its width when it is
     # built for a combined read-out: either way it stays fresh.
@@ -210,7 +210,7 @@ def _from_published(config: dict[str, Any], tensors: dict[str, Tensor]) -> Encod
     return encoder
 
 
-def _build(stored: dict[str, Any]) -> Encoder:
+def build(stored: dict[str, Any]) -> Encoder:
     settings = dict(stored)
     architecture = settings.pop("architecture", None)
     if str(architecture) not in ARCHITECTURES:

@@ -21,7 +21,8 @@ def resize(series: Tensor, length: int, *, antialias: bool = False) -> Tensor:
     antialias = antialias and length < size
     # On CUDA, the gradient of `interpolate` is not deterministic.
     needs_taps = series.requires_grad or (antialias and size > MAX_FUSED_SHRINK * length)
-    if needs_taps and not takes_cpu_path(series.device):
+    # ONNX filters in another way.
+    if torch.compiler.is_exporting() or (needs_taps and not takes_cpu_path(series.device)):
         return _by_taps(series, length, antialias)
     rows = series.reshape(1, -1, size)
     if antialias:

@@ -7,8 +7,7 @@ Values keep their precision: only `centred` narrows them, once their level is ou
 
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,15 +33,6 @@ class BadSeries(InputError):
 
 class NotNumbers(InputError, TypeError):
     """scikit-learn expects a TypeError here."""
-
-
-@contextmanager
-def numbered_from(first: int) -> Iterator[None]:
-    """For work on a slice of the series, so that an error numbers them as the user does."""
-    try:
-        yield
-    except BadSeries as error:
-        raise BadSeries(first + error.index, error.cause) from None
 
 
 def as_series(
@@ -112,6 +102,10 @@ def lengths(series: Series) -> np.ndarray:
     if isinstance(series, np.ndarray):
         return np.full(len(series), series.shape[-1])
     return np.array([one.shape[-1] for one in series])
+
+
+def chosen(series: Series, rows: np.ndarray) -> Series:
+    return series[rows] if isinstance(series, np.ndarray) else [series[row] for row in rows]
 
 
 def longest(series: Series) -> int:

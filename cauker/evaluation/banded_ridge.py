@@ -5,36 +5,56 @@ weight, which MacKay's fixed-point rule moves towards the labels' greatest margi
 A few steps and a pull towards equal weights keep a small training set from being overfitted.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
-from scipy.linalg import inv
+import torch
+from torch import Tensor
+
+from cauker.errors import InputError
 
 STEPS = 8
 NOISE = 0.2
 """The labels' noise, relative to the features' total variance. Accuracy barely depends on it."""
 PULL = 0.05
 MAX_ROWS = 600
+"""Bounds the weights' time and memory."""
 
 
-def judging_rows(codes: np.ndarray) -> np.ndarray:
-    """Up to `MAX_ROWS` rows, spread over the classes. They bound the weights' time and memory."""
-    places = np.linspace(0, len(codes) - 1, min(len(codes), MAX_ROWS))
-    return np.argsort(codes, kind="stable")[places.round().astype(int)]
+def spread_rows(codes: np.ndarray, most: int) -> np.ndarray:
+    """Up to `most` rows in rising order, spread over the classes."""
+    places = np.linspace(0, len(codes) - 1, min(len(codes), most))
+    return np.sort(np.argsort(codes, kind="stable")[places.round().astype(int)])
 
 
-def group_weights(grams: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def group_grams(centred: Tensor, groups: Sequence[int]) -> Tensor:
+    """(groups, rows, rows). The pattern of `groups` repeats over wider features."""
+    rows, width = centred.shape
+    if width % sum(groups):
+        raise InputError(f"groups of {sum(groups)} columns do not fill {width} features")
+    grams = centred.new_empty(len(groups), rows, rows)
+    for number, part in enumerate(centred.split([*groups] * (width // sum(groups)), dim=1)):
+        grams[number % len(groups)].addmm_(part, part.T, beta=number >= len(groups))
+    return grams
+
+
+def group_weights(grams: Tensor, codes: np.ndarray) -> Tensor:
     """(groups,) weights with a mean of 1, from (groups, rows, rows) Grams of centred features."""
     groups, rows, _ = grams.shape
-    targets = (codes[:, None] == np.unique(codes)).astype(grams.dtype)
-    targets -= targets.mean(axis=0)
+    targets = torch.from_numpy(codes[:, None] == np.unique(codes)).to(grams)
+    targets -= targets.mean(0)
     outputs = targets.shape[1] - 1
-    noise = NOISE * (np.einsum("gii", grams).sum() / rows or 1) * np.eye(rows, dtype=grams.dtype)
-    flat, weights = grams.reshape(groups, -1), np.ones(groups, dtype=grams.dtype)
+    noise = NOISE * (float(grams.diagonal(dim1=1, dim2=2).sum()) / rows or 1)
+    flat, weights = grams.flatten(1), grams.new_ones(groups)
     for _ in range(STEPS):
-        precision = inv((weights @ flat).reshape(rows, rows) + noise, check_finite=False)
+        covariance = (weights @ flat).view(rows, rows)
+        covariance.diagonal().add_(noise)
+        precision = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
         dual = precision @ targets
         variance = (targets * dual).sum() / ((rows - 1) * outputs)
-        explained = weights * (flat @ (dual @ dual.T).ravel()).clip(min=0) / variance
-        spent = weights * (flat @ precision.ravel()).clip(min=0) * outputs
+        # Both in one reading of the Grams, which takes most of the time.
+        both = torch.stack([dual @ dual.T / variance, precision * outputs]).flatten(1)
+        explained, spent = weights * (both @ flat.T).clamp(min=0)
         weights *= (explained + PULL) / (spent + PULL * weights)
         weights /= weights.mean()
     return weights

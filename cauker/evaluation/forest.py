@@ -17,11 +17,14 @@ class Forest(ClassifierMixin, BaseEstimator):
         self.trees = trees
         self.seed = seed
 
-    def fit(self, features: np.ndarray, labels: np.ndarray) -> Self:
+    def fit(
+        self, features: np.ndarray, labels: np.ndarray, sample_weight: np.ndarray | None = None
+    ) -> Self:
         self.classes_, codes = np.unique(labels, return_inverse=True)
         # A split reads one feature of many rows.
         features = np.asfortranarray(features, dtype=np.float32)
         rows = len(features)
+        weights = np.ones(rows) if sample_weight is None else sample_weight
         # Reseeding one generator is far cheaper than building one.
         random = np.random.RandomState(self.seed)
         self.trees_ = []
@@ -31,7 +34,7 @@ class Forest(ClassifierMixin, BaseEstimator):
                 repeats = np.bincount(random.randint(0, rows, rows, dtype=np.int32), minlength=rows)
                 random.seed(seed)
                 tree = DecisionTreeClassifier(max_features="sqrt", random_state=random)
-                tree.fit(features, codes, repeats.astype(np.float64), check_input=False)
+                tree.fit(features, codes, repeats * weights, check_input=False)
                 self.trees_.append(tree.tree_)
         return self
 

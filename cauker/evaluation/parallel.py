@@ -9,7 +9,6 @@ be safe to call from several threads.
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
-from functools import partial
 from threading import Lock
 
 import numpy as np
@@ -17,17 +16,16 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from cauker.data.labelled import Dataset
-from cauker.data.series import Series, longest, numbered_from
+from cauker.data.series import Series, longest
+from cauker.device import device_of
 from cauker.encoder import SeriesEncoder
 from cauker.errors import InputError
+from cauker.evaluation.fitted import FittedProbe
 from cauker.evaluation.own_encoder import OwnEncoder
 from cauker.evaluation.probe import Probe
 
 Predictor = Callable[[Dataset], np.ndarray]
 """Fits on a dataset's training split, and returns the labels that it gives the test split."""
-
-CPU_CHUNK = 256
-GPU_CHUNK = 4096
 
 
 @contextmanager
@@ -36,33 +34,26 @@ def probing(
 ) -> Iterator[Predictor]:
     """A predictor that up to `jobs` threads may call at once."""
     on_cpu = device_of(encoder).type == "cpu"
-    chunk = CPU_CHUNK if on_cpu else GPU_CHUNK
     turn = nullcontext() if on_cpu else Lock()
     # All datasets share this pool, so the last and the largest still use every core.
     pool = ThreadPoolExecutor(jobs)
 
+    embed = probe.embedding(encoder)
+
     def features(series: Series) -> np.ndarray:
         with turn:
-            return probe.features(encoder, series)
+            return embed(series)
 
     def predict(dataset: Dataset) -> np.ndarray:
         preparation = probe.preparation(dataset.train, seed=seed, pad_to=longest(dataset.test))
-
-        def embedded(split: str, start: int) -> np.ndarray:
-            try:
-                with numbered_from(start):
-                    part = getattr(dataset, split)[start : start + chunk]
-                    return preparation.features(features, part)
-            except InputError as error:
-                raise InputError(f"in its {split} split, {error}") from None
-
-        known = pool.map(partial(embedded, "train"), range(0, len(dataset.train), chunk))
-        classifier = probe.new_classifier(encoder, seed)
-        classifier.fit(np.concatenate(list(known)), dataset.train_labels)
-        # The test split is classified as it is embedded, so a large one needs no memory.
-        starts = range(0, len(dataset.test), chunk)
-        found = pool.map(lambda start: classifier.predict(embedded("test", start)), starts)
-        return np.concatenate(list(found))
+        fitted = FittedProbe(
+            embed=features, preparation=preparation, on_cpu=on_cpu, spread=pool.map
+        )
+        classifier = probe.new_classifier(encoder, seed, len(dataset.train[0]))
+        with _in_split("train"):
+            fitted.fit(classifier, dataset.train, dataset.train_labels)
+        with _in_split("test"):
+            return fitted.through(classifier.predict, dataset.test)
 
     with ExitStack() as restore:
         network = encoder.given if isinstance(encoder, OwnEncoder) else encoder
@@ -80,5 +71,9 @@ def probing(
         yield predict
 
 
-def device_of(encoder: object) -> torch.device:
-    return torch.device(getattr(encoder, "device", "cpu"))
+@contextmanager
+def _in_split(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"in its {name} split, {error}") from None

@@ -1,7 +1,9 @@
 """A probe: how series reach a frozen encoder, what is read out, and what classifies it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
@@ -15,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 from cauker.checks import choice
 from cauker.data.series import Series, lengths
-from cauker.encoder import GroupedEncoder, SeriesEncoder
+from cauker.encoder import GroupedEncoder, ReadingEncoder, SeriesEncoder
 from cauker.errors import InputError
 from cauker.evaluation.forest import Forest
 from cauker.evaluation.preparation import NEW_LENGTHS, Preparation, Units
@@ -53,15 +55,11 @@ class Probe:
         """From the name of a file in configs/probe, or from such a file's settings."""
         if isinstance(probe, Probe):
             return probe
+        settings: Any
         if isinstance(probe, str):
-            folder = files("cauker.configs") / "probe"
-            shipped = {path.name.removesuffix(".yaml"): path for path in folder.iterdir()}
-            del shipped["auto"]  # only the commands can resolve it
-            choice("probe", probe, sorted(shipped))
-            config = OmegaConf.create(shipped[probe].read_text(encoding="utf-8"))
+            settings = deepcopy(_shipped_settings(probe))
         else:
-            config = OmegaConf.create(dict(probe))
-        settings: Any = OmegaConf.to_container(config, resolve=True)
+            settings = OmegaConf.to_container(OmegaConf.create(dict(probe)), resolve=True)
         if unknown := set(settings) - set(asdict(cls())):
             raise InputError(f"a probe has no setting {', '.join(sorted(unknown))}")
         readout = settings.pop("readout", None) or {}
@@ -83,7 +81,7 @@ class Probe:
     def classifier_name(self, encoder: SeriesEncoder) -> str:
         return encoder.paper_classifier if self.classifier == "paper" else self.classifier
 
-    def new_classifier(self, encoder: SeriesEncoder, seed: int) -> BaseEstimator:
+    def new_classifier(self, encoder: SeriesEncoder, seed: int, channels: int = 1) -> BaseEstimator:
         match self.classifier_name(encoder):
             case "forest":
                 return Forest(seed=seed)
@@ -91,6 +89,8 @@ class Probe:
                 return SearchedSVM()
             case "logistic":
                 return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+            case "banded" if isinstance(encoder, ReadingEncoder):
+                return Ridge(groups=encoder.reader(**self.readout).groups(channels))
             case "banded" if isinstance(encoder, GroupedEncoder):
                 return Ridge(groups=encoder.feature_groups(**self.readout))
             case "ridge" | "banded":
@@ -98,12 +98,31 @@ class Probe:
             case other:
                 raise InputError(f"the encoder's paper_classifier, {other!r}, is not one of ours")
 
-    def features(self, encoder: SeriesEncoder, series: Series) -> np.ndarray:
-        """(n, features) float32."""
-        features = torch.as_tensor(encoder.embed(series, **self.readout)).cpu().numpy()
-        if not np.isfinite(features).all():
-            raise InputError("the encoder gives NaN or inf. Its weights may have diverged")
+    def embedding(self, encoder: SeriesEncoder) -> Callable[[Series], np.ndarray]:
+        """The function from prepared series to their (n, features) float32."""
+        if isinstance(encoder, ReadingEncoder):
+            embed = encoder.reader(**self.readout)
+        else:
+            embed = partial(encoder.embed, **self.readout)
+
+        def features(series: Series) -> np.ndarray:
+            found = torch.as_tensor(embed(series)).cpu().numpy()
+            if not np.isfinite(found).all():
+                raise InputError("the encoder gives NaN or inf. Its weights may have diverged")
+            return found
+
         return features
+
+
+@cache
+def _shipped_settings(name: str) -> Any:
+    folder = files("cauker.configs") / "probe"
+    shipped = {path.name.removesuffix(".yaml"): path for path in folder.iterdir()}
+    del shipped["auto"]  # only the commands can resolve it
+    choice("probe", name, sorted(shipped))
+    config: Any = OmegaConf.create(shipped[name].read_text(encoding="utf-8"))
+    inherited = [_shipped_settings(each) for each in config.pop("defaults", []) if each != "_self_"]
+    return OmegaConf.to_container(OmegaConf.merge(*inherited, config))
 
 
 def default_probe(encoder: object) -> str:

@@ -4,6 +4,7 @@ Each fold's kernel is one matrix product that the whole grid shares, where libsv
 out again for every C, pair by pair. The cost is memory: up to 0.8 GB at the cap of 10,000 rows.
 """
 
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -46,9 +47,14 @@ class SearchedSVM(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, features: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.machine_.predict(each) for each in self._kernels(features)])
+
+    def decision_function(self, features: np.ndarray) -> np.ndarray:
+        return np.concatenate([*map(self.machine_.decision_function, self._kernels(features))])
+
+    def _kernels(self, features: np.ndarray) -> Iterator[np.ndarray]:
         parts = np.split(features, range(PREDICT_ROWS, len(features), PREDICT_ROWS))
-        kernels = (rbf_kernel(part, self.rows_, gamma=self.gamma_) for part in parts)
-        return np.concatenate([self.machine_.predict(kernel) for kernel in kernels])
+        return (rbf_kernel(part, self.rows_, gamma=self.gamma_) for part in parts)
 
 
 def _by_class(indices: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What several kernels compute on vectors: the exponential, dropout and a norm's scale."""
+"""What several kernels compute on vectors: elementary functions, dropout and a norm's scale."""
 
 import math
 from typing import Any
@@ -29,6 +29,34 @@ def exp(x: Any) -> Any:
     r = x - whole * 0.693359375 + whole * 2.12194440e-4  # ln 2 in two parts
     series = ((((r * (1 / 720) + 1 / 120) * r + 1 / 24) * r + 1 / 6) * r + 0.5) * r * r + r + 1.0
     return series * _power_of_two(shifted)
+
+
+@intrinsic
+def _binary_exponent(typing: Any, x: Any) -> Any:
+    """floor(log2(x)), for a normal and positive x."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        biased = builder.lshr(builder.bitcast(values[0], WORDS), WORDS(23))
+        return builder.sitofp(builder.sub(biased, WORDS(127)), FLOATS)
+
+    return vector(vector), emit
+
+
+@inlined
+def asinh(x: Any) -> Any:
+    """Exact to float32 for |x| up to 1e18, however small."""
+    excess = abs(x) + x * x / (1.0 + math.sqrt(1.0 + x * x))  # asinh |x| is log(1 + excess)
+    exponent = _binary_exponent((1.0 + excess) * 1.414213562)
+    power = _power_of_two(exponent + 12582912.0)
+    ratio = (excess - (power - 1.0)) / (excess + (power + 1.0))
+    square = ratio * ratio
+    series = (((square * (2 / 9) + 2 / 7) * square + 2 / 5) * square + 2 / 3) * square + 2.0
+    return math.copysign(exponent * 0.693147181 + ratio * series, x)
+
+
+@inlined
+def is_positive(x: Any) -> Any:
+    return min(max(x * 1e38, 0.0), 1.0)
 
 
 @intrinsic

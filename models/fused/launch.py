@@ -4,7 +4,6 @@ A kernel is `kernel(thread, first, last, *arguments)` and handles items first to
 """
 
 import hashlib
-import inspect
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -70,8 +69,7 @@ def _compiled(
 
     # numba names a cache file after the function, and watches only that function's own source.
     # A name per variant and per version of the sources keeps it fresh and free of races.
-    files = [Path(__file__).with_name(f"{name}.py") for name in ("launch", "functions", "matrices")]
-    files += [Path(vectors.__file__), Path(inspect.getfile(function))]
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(vectors.__file__)]
     sources = [file.read_bytes() for file in files]
     digest = hashlib.sha256(repr((kinds, parallel, sources)).encode()).hexdigest()[:12]
     run.__qualname__ = f"{function.__name__}_{digest}"

@@ -9,6 +9,7 @@ import torch
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 from cauker.vectors import (
     FLOATS,
@@ -115,6 +116,29 @@ def transpose(out: Any, source: Any) -> None:
     for row in range(0, source.shape[0], LANES):
         for column in range(0, source.shape[1], LANES):
             _transpose_square(out, source, row, min(column, source.shape[1] - LANES))
+
+
+@intrinsic
+def view(typing: Any, array: Any, shape: Any, gap: Any) -> Any:
+    """The float32 memory at `array`, in this shape. Rows are `gap` values apart, or packed if None.
+
+    numba's own reshaping needs reference counts.
+    """
+    result = types.Array(types.float32, len(shape), "C" if gap == types.none else "A")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (source,) = _arrays(context, builder, signature, values, 1)
+        item = context.get_constant(types.intp, 4)
+        sizes, strides = cgutils.unpack_tuple(builder, values[1]), [item]
+        for size in sizes[:0:-1]:
+            strides.insert(0, builder.mul(size, strides[0]))
+        if gap != types.none:
+            strides[0] = builder.mul(values[2], item)
+        made = context.make_array(result)(context, builder)
+        populate_array(made, source.data, sizes, strides, item, meminfo=None)
+        return made._getvalue()
+
+    return result(array, types.UniTuple(types.intp, len(shape)), gap), emit
 
 
 @inlined

@@ -6,15 +6,11 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from cauker.models.fused.functions import is_positive
 from cauker.models.fused.launch import kernel, launch
-from cauker.vectors import LANES, inlined, load, splat, store
+from cauker.vectors import LANES, load, splat, store
 
 MEAN, MAX, SHARE = range(3)
-
-
-@inlined
-def _is_positive(x: Any) -> Any:
-    return min(max(x * 1e38, 0.0), 1.0)
 
 
 @kernel
@@ -29,7 +25,7 @@ def pooling_forward(
                 value = max(load(hidden, (row, step, column)), 0.0)
                 total += value
                 highest = max(value, highest)
-                positive += _is_positive(value)
+                positive += is_positive(value)
                 if step % 2:
                     store(pairs, (row, step // 2, column), previous + value)
                 previous = value
@@ -54,15 +50,15 @@ def pooling_backward(
         for column in range(0, width, LANES):
             highest, ties = load(pooled, (row, MAX, column)), splat(steps)
             for step in range(steps):
-                ties -= _is_positive(highest - load(hidden, (row, step, column)))
+                ties -= is_positive(highest - load(hidden, (row, step, column)))
             d_highest = load(d_pooled, (row, MAX, column)) / max(ties, 1.0)
             d_each = load(d_pooled, (row, MEAN, column)) / steps
             for step in range(steps):
                 value = load(hidden, (row, step, column))
-                gradient = d_each + d_highest * (1.0 - _is_positive(highest - value))
+                gradient = d_each + d_highest * (1.0 - is_positive(highest - value))
                 if step // 2 < steps // 2:
                     gradient += load(d_pairs, (row, step // 2, column))
-                store(d_hidden, (row, step, column), gradient * _is_positive(value))
+                store(d_hidden, (row, step, column), gradient * is_positive(value))
 
 
 class RectifyAndPool(torch.autograd.Function):

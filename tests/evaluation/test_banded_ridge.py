@@ -48,7 +48,7 @@ def test_at_the_right_noise_weights_converge_to_the_greatest_likelihood(monkeypa
     monkeypatch.setattr(banded_ridge, "NOISE", np.exp(log_noise))
     assert 0.05 < best < 0.9
     np.testing.assert_allclose(
-        banded_ridge.group_weights(grams, codes), [best, 2 - best], atol=0.01
+        banded_ridge.group_weights(torch.tensor(grams), codes), [best, 2 - best], atol=0.01
     )
 
 
@@ -75,7 +75,7 @@ def test_many_rows_are_judged_on_a_sample_that_has_two_classes(monkeypatch):
     monkeypatch.setattr(banded_ridge, "MAX_ROWS", 40)
     codes = np.zeros(1000, int)
     codes[123] = 1
-    rows = banded_ridge.judging_rows(codes)
+    rows = banded_ridge.spread_rows(codes, 40)
     assert len(set(rows)) == 40
     assert 123 in rows
     train, labels, _, _ = one_useful_group(300)

@@ -7,7 +7,7 @@ from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.svm import SVC
 
 from cauker.errors import InputError
-from cauker.evaluation import Probe, ridge
+from cauker.evaluation import Probe, ridge, ridge_solvers
 from cauker.evaluation.forest import Forest
 from cauker.evaluation.ridge import PENALTIES, Ridge
 from cauker.evaluation.svm import GRID, SearchedSVM
@@ -34,7 +34,8 @@ def test_the_forest_is_scikit_learns(rows, classes, seed):
     ("rows", "width", "classes"), [(40, 300, 3), (200, 30, 4), (60, 60, 2), (61, 60, 5)]
 )
 def test_ridge_is_scikit_learns(monkeypatch, rows, width, classes):
-    monkeypatch.setattr(ridge, "BLOCK", 32)
+    monkeypatch.setattr(ridge_solvers, "BLOCK", 32)
+    monkeypatch.setattr(ridge_solvers, "BLOCK_VALUES", 999)
     train, labels, test, _ = blobs(rows, width, classes)
     train[:, 0], train[:, 1], train[3] = 7, train[:, 2], train[4]  # A constant, and two repeats.
     ours = Ridge().fit(train, labels)

@@ -134,7 +134,7 @@ def test_a_tensor_on_a_gpu_gives_what_its_copy_on_the_host_does(mantis, monkeypa
     monkeypatch.setattr("cauker.device.REHEARSING", True)
     walks, keywords = WALKS + 20 * WALKS[:, :, :1], {"batch_size": 8, "differences": True}
     expected = mantis.embed(walks, **keywords)
-    monkeypatch.setattr("cauker.models.readout.as_series", None)
+    monkeypatch.setattr("cauker.models.reader.as_series", None)
     assert torch.equal(mantis.embed(torch.tensor(walks), **keywords), expected)
 
 

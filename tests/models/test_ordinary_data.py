@@ -74,7 +74,8 @@ def test_pieces_give_nearly_what_the_whole_series_does(monkeypatch):
     encoder, X = load("pretrained"), tones(2, 4096)[0].cumsum(1)
     whole = encoder.embed(X, lengths="native", **EXACT)
     monkeypatch.setattr(pyramid, "PIECE", 2048)
-    assert (encoder.embed(X, lengths="native", **EXACT) - whole).norm() < 0.05 * whole.norm()
+    monkeypatch.setattr("cauker.models.fused.pyramid.PIECE", 2048)
+    assert 0 < (encoder.embed(X, lengths="native", **EXACT) - whole).norm() < 0.05 * whole.norm()
     transformer = Moment.seeded(0, **SMALL)
     transformer.longest = 2048
     halves = transformer.embed(X.reshape(2, 2, -1), lengths="native", channels="mean", **EXACT)
@@ -97,7 +98,7 @@ def test_new_lengths_are_refused_until_a_setting_says_what_they_mean(factor):
 
 @pytest.mark.parametrize("value", [np.inf, 1e30])
 def test_an_error_numbers_a_series_as_the_user_does(value, monkeypatch):
-    monkeypatch.setattr("cauker.models.estimators.CHUNK", 8)
+    monkeypatch.setattr("cauker.evaluation.fitted.CPU_PIECE", (8, 2**25))
     X, y = tones()
     model = CauKerClassifier(new_lengths="same_rate").fit(X, y)
     X[13, 5] = value
@@ -128,6 +129,7 @@ def test_the_shipped_encoder_is_scored_as_the_classifier_scores(tmp_path):
 
 
 def test_a_pickle_from_a_later_version_is_refused(monkeypatch):
-    monkeypatch.setattr("cauker.models.estimators.FORMAT_VERSION", 99)
+    monkeypatch.setattr("cauker.models.pickles.FORMAT_VERSION", 99)
+    monkeypatch.undo()
     with pytest.raises(InputError, match="format version 99"):
         pickle.loads(pickle.dumps(CauKerClassifier()))

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 
 from cauker.errors import InputError
 from cauker.models import Mantis, Pyramid, load
-from cauker.models.operations import merge_stream, rectify_and_pool
+from cauker.models.operations import rectify_and_pool
 from cauker.models.pyramid import pooled_stages
 
 SMALL = {
@@ -32,17 +32,6 @@ def test_pooling_kernel_equals_the_plain_definition(steps):
         ((pairs * walks(*pairs.shape)).sum() + (pooled * walks(*pooled.shape)).sum()).backward()
         results.append([each.detach().float() for each in (pairs, pooled, hidden.grad)])
     torch.testing.assert_close(*results)
-
-
-@pytest.mark.parametrize("earlier", [None, (10, 32), (11, 16), (10, 8)])
-@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 0.05)])
-def test_stream_kernel_equals_the_plain_definition(earlier, dtype, error):
-    stream = earlier and walks(3, earlier[0], 2, earlier[1], seed=1).to(dtype)
-    given = stream, walks(3, 5, 2, 32).to(dtype), walks(5, 2, 32, seed=2).to(dtype)
-    expected = merge_stream(*(None if each is None else each.double() for each in given))
-    with torch.no_grad():
-        found = [each.double() for each in merge_stream(*given)]
-    torch.testing.assert_close(found, list(expected), atol=error, rtol=error)
 
 
 def plain_maxima(expert, series):
@@ -179,7 +168,7 @@ def test_senseless_pyramids_are_refused(settings, named):
 
 
 def test_many_channels_are_refused_side_by_side_and_can_be_averaged(monkeypatch):
-    monkeypatch.setattr("cauker.models.readout.MAX_FEATURES", 10_000)
+    monkeypatch.setattr("cauker.models.reader.MAX_FEATURES", 10_000)
     encoder, series = Pyramid.seeded(0, **SMALL), walks(3, 45, 64)
     with pytest.raises(InputError, match="45 channels"):
         encoder.embed(series)
