@@ -5,13 +5,15 @@ import json
 import platform
 import sys
 import time
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import joblib
@@ -23,12 +25,15 @@ import cauker
 from cauker import checks
 from cauker.data.labelled import Archive, Entry, open_archive
 from cauker.data.series import longest
+from cauker.device import device_of
 from cauker.encoder import SeriesEncoder
 from cauker.errors import InputError
+from cauker.evaluation.metrics import METRICS, measure
 from cauker.evaluation.own_encoder import OwnEncoder, suited
-from cauker.evaluation.parallel import Predictor, device_of, probing
+from cauker.evaluation.parallel import Predictor, probing
 from cauker.evaluation.probe import PAPER_SEED, Probe, default_probe
 from cauker.evaluation.references import REFERENCES, RawSeries, minirocket
+from cauker.evaluation.resampling import Resampling, Split, all_labels
 from cauker.evaluation.results import ResultStore, Row, Summary, continued, readings
 
 LIBRARIES = ("torch", "numpy", "scikit-learn", "aeon")
@@ -41,6 +46,9 @@ def evaluate(
     out: str | Path,
     archive: Archive | None = None,
     probe: Probe | str | Mapping[str, Any] | None = None,
+    resamples: int = 1,
+    shots: int | None = None,
+    predictions: bool = False,
     seed: int = PAPER_SEED,
     jobs: int | None = None,
     extra: Mapping[str, Any] | None = None,
@@ -52,6 +60,10 @@ def evaluate(
     `embed`. `probe` is by default "best" for the shipped encoder, and else "paper". `seed` is that
     of the forest and the padding. `jobs` is the number of cores to use, by default all. `extra` is
     added to the summary. The same call again skips the datasets that are done.
+
+    Each dataset's score is a mean over `resamples` stratified splits, of which the first is the
+    official one. `shots` keeps that many training series of each class. The splits are the same for
+    every encoder and seed. `predictions` also writes what each test series was taken for.
     """
     probe, cores = Probe.of(default_probe(encoder) if probe is None else probe), _cores(jobs)
     frozen, probe = suited(encoder, continued(probe, Path(out).expanduser()))
@@ -61,6 +73,8 @@ def evaluate(
         encoder=_describe(encoder),
         archive=archive,
         probe=probe,
+        resampling=Resampling(resamples=resamples, shots=shots),
+        predictions=predictions,
         out=out,
         seed=seed,
         at_once=cores,
@@ -75,6 +89,9 @@ def evaluate_reference(
     out: str | Path,
     archive: Archive | None = None,
     probe: Probe | str | Mapping[str, Any] = "paper",
+    resamples: int = 1,
+    shots: int | None = None,
+    predictions: bool = False,
     seed: int = PAPER_SEED,
     jobs: int | None = None,
     progress: bool = True,
@@ -84,13 +101,17 @@ def evaluate_reference(
     probe, cores = replace(Probe.of(probe), readout={}), _cores(jobs)
     probe = continued(probe, Path(out).expanduser())
     run: dict[str, Any] = {"archive": archive, "out": out, "seed": seed, "progress": progress}
+    run["predictions"] = predictions
     if name == "raw":
-        return evaluate(RawSeries(), probe=probe, jobs=cores, **run)
+        return evaluate(
+            RawSeries(), probe=probe, resamples=resamples, shots=shots, jobs=cores, **run
+        )
     # MiniRocket spreads each dataset over the cores itself.
     return _run(
         lambda datasets: nullcontext(partial(minirocket, probe=probe, seed=seed, jobs=cores)),
         encoder={"architecture": "MiniRocket"},
         probe=replace(probe, classifier="ridge"),
+        resampling=Resampling(resamples=resamples, shots=shots),
         at_once=1,
         details={"classifier": "aeon's MiniRocketClassifier", "device": "cpu", "jobs": cores},
         **run,
@@ -103,19 +124,21 @@ def _run(
     encoder: dict[str, Any],
     archive: Archive | None,
     probe: Probe,
+    resampling: Resampling,
+    predictions: bool,
     out: str | Path,
     seed: int,
     at_once: int,
     details: Mapping[str, Any],
     progress: bool,
 ) -> Summary:
-    seed = checks.seed(seed)
+    seed, predictions = checks.seed(seed), checks.flag("predictions", predictions)
     clock = time.perf_counter()
     archive = open_archive() if archive is None else archive
     entries = [(e.adjusted if probe.ragged == "pad" else None) or e for e in archive.entries]
     checksums = {e.name: f"{e.train.checksum():08x}{e.test.checksum():08x}" for e in entries}
     identity = {"encoder": encoder, "probe": asdict(probe), "seed": seed}
-    identity["roles"] = archive.roles
+    identity |= {"roles": archive.roles, **asdict(resampling)}
     ledger = ResultStore(Path(out).expanduser(), identity, checksums)
     pending = [entry for entry in entries if entry.name not in ledger.rows]
     if progress and ledger.rows:
@@ -128,8 +151,10 @@ def _run(
     failures = []
     pool = ThreadPoolExecutor(at_once)
     try:
-        with predictor(max(1, len(pending))) as predict:
-            futures = [pool.submit(_score, entry, predict) for entry in pending]
+        with warnings.catch_warnings(), predictor(max(1, len(pending))) as predict:
+            # With one shot every series has a class of its own, and each tree would say so.
+            warnings.filterwarnings("ignore", "The number of unique classes is greater than")
+            futures = [pool.submit(_score, entry, predict, resampling) for entry in pending]
             for future in tqdm(
                 as_completed(futures),
                 initial=len(ledger.rows),
@@ -139,12 +164,12 @@ def _run(
                 disable=None if progress else True,
             ):
                 try:
-                    row = future.result()
+                    row, predicted = future.result()
                 except InputError as error:
                     failures.append(str(error))
                     continue
                 before, clock = clock, time.perf_counter()
-                ledger.add(row, clock - before)
+                ledger.add(row, clock - before, predicted if predictions else None)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     if progress:
@@ -158,24 +183,56 @@ def _run(
     return ledger.finish({**details, "archive": str(archive.root), "versions": versions})
 
 
-def _score(entry: Entry, predict: Predictor) -> Row:
+def _score(entry: Entry, predict: Predictor, resampling: Resampling) -> tuple[Row, Iterator[Row]]:
+    """The dataset's row of results, and a row for each prediction."""
     dataset = entry.read()
-    length = max(longest(dataset.train), longest(dataset.test))
+    splits, labels = resampling.splits(dataset), all_labels(dataset)
+    scores: list[Row] = []
+    predicted = []
     try:
-        predicted = predict(dataset)
+        for split, prediction in zip(splits, predict(dataset, splits), strict=True):
+            sizes = {"train_size": len(split.train), "test_size": len(split.test)}
+            scores.append(
+                {"resample": len(scores)} | sizes | measure(labels[split.test], prediction)
+            )
+            predicted.append(prediction.labels)
     except ValueError as error:
-        raise InputError(f"{entry.name} cannot be scored: {error}") from error
-    return {
+        where = f" on resample {len(scores)}" if scores else ""
+        raise InputError(f"{entry.name} cannot be scored{where}: {error}") from error
+    by_metric = {name: [score[name] for score in scores] for name in METRICS}
+    row = {
         "dataset": entry.name,
-        "accuracy": float(np.mean(predicted == dataset.test_labels)),
+        **{name: None if None in values else fmean(values) for name, values in by_metric.items()},
         "train_size": len(dataset.train),
         "test_size": len(dataset.test),
         "classes": len(dataset.classes),
         "channels": len(dataset.train[0]),
-        "length": length,
+        "length": max(longest(dataset.train), longest(dataset.test)),
         "files": [str(entry.train), str(entry.test)],
         "reading": dataset.reading,
     }
+    if resampling != Resampling():
+        row["by_resample"] = scores
+    return row, _predictions(splits, predicted, labels, dataset.classes, len(dataset.train))
+
+
+def _predictions(
+    splits: list[Split],
+    predicted: list[np.ndarray],
+    labels: np.ndarray,
+    classes: list[str],
+    train_size: int,
+) -> Iterator[Row]:
+    """A resample's test series come from both files. Each is counted from 0 within its own."""
+    for number, (split, found) in enumerate(zip(splits, predicted, strict=True)):
+        for index, label in zip(split.test.tolist(), found.tolist(), strict=True):
+            yield {
+                "resample": number,
+                "file": "train" if index < train_size else "test",
+                "series": index if index < train_size else index - train_size,
+                "label": classes[labels[index]],
+                "predicted": classes[label],
+            }
 
 
 def _cores(jobs: int | None) -> int:

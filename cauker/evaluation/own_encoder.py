@@ -26,7 +26,9 @@ def suited(given: Any, probe: Probe) -> tuple[SeriesEncoder, Probe]:
         )
     if hasattr(given, "paper_classifier") and _takes(embed, "rich"):
         return given, probe
-    readout = {name: value for name, value in probe.readout.items() if name not in ("rich", "passes")}
+    readout = {
+        name: value for name, value in probe.readout.items() if name not in ("rich", "passes")
+    }
     for name in readout:
         if not _takes(embed, name):
             raise InputError(f"this encoder takes no read-out setting {name!r}")

@@ -6,15 +6,18 @@ results.csv appears only when every dataset has been scored, so nobody averages 
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
+from urllib.parse import quote
 
 from cauker.data.labelled import download
+from cauker.data.labelled.dataset import NUMERIC_LABEL
 from cauker.errors import InputError
+from cauker.evaluation.metrics import METRICS
 from cauker.evaluation.probe import RELEASED_SETTINGS, Probe
 from cauker.files import (
     as_spreadsheet_text,
@@ -26,7 +29,15 @@ from cauker.files import (
 )
 
 FORMAT_VERSION = 1
-COLUMNS = ("dataset", "accuracy", "train_size", "test_size", "classes", "channels", "length")
+COLUMNS = (
+    *("dataset", "accuracy", "train_size", "test_size", "classes", "channels", "length"),
+    *METRICS[1:],
+)
+RESAMPLE_COLUMNS = ("dataset", "resample", "train_size", "test_size", *METRICS)
+PREDICTION_COLUMNS = ("resample", "file", "series", "label", "predicted")
+OUTPUTS = ("results.csv", "resamples.csv", "predictions")
+IMPLIED = {"roles": {}, "resamples": 1, "shots": None}
+"""What an evaluation means that was stored before these were settings."""
 UCR_READING = "no header; label: column 0;"
 
 Summary = dict[str, Any]
@@ -48,17 +59,20 @@ class ResultStore:
         if earlier := self._read("progress.json") or self.finished:
             self.rows = {row["dataset"]: row for row in earlier["results"] if self._is_current(row)}
             self.seconds = earlier["seconds"]
-        elif (out / "results.csv").exists():
-            raise occupied(self.out, "a results.csv from elsewhere")
+        elif strangers := [name for name in OUTPUTS if (out / name).exists()]:
+            raise occupied(self.out, f"a {strangers[0]} from elsewhere")
         if self.finished and len(self.finished["results"]) < len(checksums):
             self.finished = None
 
-    def add(self, row: Row, seconds: float) -> None:
+    def add(self, row: Row, seconds: float, predictions: Iterable[Row] | None = None) -> None:
+        if predictions is not None:
+            if not self.rows:
+                self._save_progress()  # Or a stop just now would leave predictions of no one's.
+            name = quote(row["dataset"], safe=" ")
+            self._save_table(f"predictions/{name}.csv", PREDICTION_COLUMNS, predictions)
         self.rows[row["dataset"]] = row | {"checksum": self.checksums[row["dataset"]]}
         self.seconds += seconds
-        progress = {"format_version": FORMAT_VERSION, **self.identity, "seconds": self.seconds}
-        with self._usable():
-            write_json(self.out / "progress.json", progress | {"results": [*self.rows.values()]})
+        self._save_progress()
 
     def finish(self, details: Mapping[str, Any]) -> Summary:
         rows = [self.rows[name] for name in self.checksums]
@@ -73,15 +87,26 @@ class ResultStore:
             "results": rows,
         }
         summary |= {key: value for key, value in details.items() if key not in summary}
-        text = io.StringIO()
-        writer = csv.DictWriter(text, COLUMNS, extrasaction="ignore", lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(row | {"dataset": as_spreadsheet_text(row["dataset"])} for row in rows)
+        self._save_table("results.csv", COLUMNS, rows)
+        if by_resample := [row | each for row in rows for each in row.get("by_resample", ())]:
+            self._save_table("resamples.csv", RESAMPLE_COLUMNS, by_resample)
         with self._usable():
-            write_text(self.out / "results.csv", text.getvalue())
             write_json(self.out / "summary.json", summary)
         (self.out / "progress.json").unlink(missing_ok=True)
         return summary
+
+    def _save_progress(self) -> None:
+        progress = {"format_version": FORMAT_VERSION, **self.identity, "seconds": self.seconds}
+        with self._usable():
+            write_json(self.out / "progress.json", progress | {"results": [*self.rows.values()]})
+
+    def _save_table(self, name: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+        with self._usable():
+            write_text(self.out / name, text.getvalue())
 
     def _is_current(self, row: Row) -> bool:
         return self.checksums.get(row["dataset"]) == row["checksum"]
@@ -92,7 +117,7 @@ class ResultStore:
                 content = read_record(self.out / name, "an evaluation", FORMAT_VERSION)
             except FileNotFoundError:
                 return None
-        content = {"roles": {}} | content | {"probe": RELEASED_SETTINGS | content.get("probe", {})}
+        content = IMPLIED | content | {"probe": RELEASED_SETTINGS | content.get("probe", {})}
         stored = {key: content.get(key) for key in self.identity}
         check_same_settings(self.out, "an evaluation", stored, self.identity)
         return content
@@ -103,6 +128,12 @@ class ResultStore:
             yield
         except OSError as error:
             raise InputError(f"out={self.out} cannot be used ({error.strerror})") from error
+
+
+def _cell(value: Any) -> Any:
+    """A class such as -1 is a number, and no formula."""
+    is_number = isinstance(value, str) and NUMERIC_LABEL.fullmatch(value)
+    return value if is_number else as_spreadsheet_text(value)
 
 
 def continued(probe: Probe, out: Path) -> Probe:
@@ -152,7 +183,8 @@ def table(summaries: Mapping[str, Summary]) -> str:
     left, *right = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ["  ".join([row[0].ljust(left), *map(str.rjust, row[1:], right)]) for row in rows]
     lines.insert(-2, "-" * len(lines[0]))
-    note = (
-        f"Accuracy in % with probe={first['probe']['name']}. The mean covers {first['coverage']}."
-    )
+    protocol = f"probe={first['probe']['name']}"
+    for name in ("resamples", "shots"):
+        protocol += f" {name}={first[name]}" if first.get(name) not in (None, IMPLIED[name]) else ""
+    note = f"Accuracy in % with {protocol}. The mean covers {first['coverage']}."
     return "\n".join([*lines, note])

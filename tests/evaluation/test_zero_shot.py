@@ -244,7 +244,7 @@ def test_untrained_is_the_same_control_from_a_checkpoint_or_a_model(tmp_path, en
     ("overrides", "message"),
     [
         ("model=mantis", "no weights"),
-        ("model=mantis checkpoint=x", "not both"),
+        ("model=mantis checkpoint=pretrained", "not both"),
         ("data=cauker_10k", "training corpus"),
         ("references=[rocket]", "rocket"),
         ("seed=-1", "seed"),
@@ -266,6 +266,7 @@ def test_the_real_command_writes_only_to_out_and_ends_errors_with_one_line(tmp_p
     subprocess.run(start, cwd=tmp_path, check=True)
     assert {path.name for path in tmp_path.iterdir()} == {"model", "data", "scores"}
     assert {path.name for path in (tmp_path / "scores").iterdir()} == {
+        "predictions",
         "results.csv",
         "summary.json",
     }
