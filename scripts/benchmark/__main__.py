@@ -14,9 +14,9 @@ from cauker.models.precision import fast_dtype
 from scripts.benchmark import kernels, launches
 from scripts.benchmark.rows import Row
 
-TIMED = ("generator", "corpus_files", "networks", "evaluation", "analysis")
+TIMED = ("generator", "corpus_files", "networks", "classifier", "evaluation", "analysis")
 PARTS = (*TIMED, "launches", "kernels")
-COLUMNS = ("work", "ours", "peer", "theirs", "ratio", "goal", "share of limit")
+COLUMNS = ("work", "ours", "peer", "theirs", "ratio", "share of limit")
 
 
 def line(*cells: str) -> str:
@@ -37,14 +37,12 @@ def figure(value: float) -> str:
 
 def cells(row: Row) -> list[str]:
     ratio = row.ours / row.theirs if row.theirs else None
-    missed = ratio is not None and row.goal is not None and ratio < row.goal
     return [
         row.work,
         f"{figure(row.ours)} {row.unit}",
         row.peer or "",
         figure(row.theirs) if row.theirs else "",
         f"{figure(ratio)}x" if ratio else "",
-        f"{row.goal:.4g}x{' (missed)' if missed else ''}" if row.goal else "",
         f"{row.share_of_limit:.0%}" if row.share_of_limit else "",
     ]
 

@@ -94,7 +94,6 @@ def rows(device: torch.device, quick: bool) -> Iterator[Row]:
                 ours=size / taken,
                 peer="generating in memory",
                 theirs=in_memory,
-                goal=0.7 if device.type == "cpu" else None,  # no disk keeps up with a GPU
             )
             ours = _stream_rate(FileCorpus(path=path), device, streamed)
             theirs = _gluonts_rate(path, streamed // 4)

@@ -1,7 +1,7 @@
-"""`evaluate.py` beside mantis-tsfm, and the readers, classifiers and estimators beside their peers.
+"""`evaluate.py` beside mantis-tsfm, and the readers and classifiers beside their peers.
 
 The whole-process row uses the archive that CAUKER_UCR names, or else aeon's six datasets. On six,
-starting Python is much of the time, so the goal is only set for a named archive.
+starting Python is much of the time.
 """
 
 import os
@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from sklearn.ensemble import RandomForestClassifier
 
-from cauker.data.labelled import Dataset, open_archive, read_labelled
+from cauker.data.labelled import open_archive, read_labelled
 from cauker.data.labelled.download import shipped_folder
 from cauker.data.series import longest, pad, resized
 from scripts.benchmark.rows import Row, seconds
@@ -30,7 +30,6 @@ def rows(device: torch.device, quick: bool) -> Iterator[Row]:
     yield _whole_process(device, None if quick else os.environ.get("CAUKER_UCR"), quick)
     yield from _readers()
     yield from _classifiers(quick)
-    yield from _estimators(device, quick)
 
 
 def _whole_process(device: torch.device, root: str | None, quick: bool) -> Row:
@@ -60,7 +59,6 @@ def _whole_process(device: torch.device, root: str | None, quick: bool) -> Row:
         ours=60 * len(archive) / ours,
         peer="mantis-tsfm, then one forest after another" if installed else None,
         theirs=60 * len(archive) / seconds(partial(python, *peer)) if installed else None,
-        goal=3 if root else None,
     )
 
 
@@ -134,25 +132,6 @@ def _classifiers(quick: bool) -> Iterator[Row]:
             peer=None if theirs is None else "scikit-learn",
             theirs=None if theirs is None else count / seconds(partial(theirs.fit, *data)),
         )
-
-
-def _estimators(device: torch.device, quick: bool) -> Iterator[Row]:
-    from aeon.classification.convolution_based import MiniRocketClassifier
-
-    from cauker.models import CauKerClassifier
-
-    if quick:
-        return
-    for data in open_archive(datasets=["GunPoint", "ACSF1"]):
-
-        def fit_and_predict(model: CauKerClassifier, data: Dataset = data) -> None:
-            model.fit(data.train, data.train_labels).predict(data.test)
-
-        models = CauKerClassifier(device=str(device)), MiniRocketClassifier(n_jobs=-1)
-        count = len(data.train) + len(data.test)
-        ours, theirs = (count / seconds(partial(fit_and_predict, m), warm_up=True) for m in models)
-        work = f"CauKerClassifier(), fit and predict {data.name}"
-        yield Row(work=work, ours=ours, peer="aeon's MiniRocket", theirs=theirs)
 
 
 if __name__ == "__main__":

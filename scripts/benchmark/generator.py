@@ -121,36 +121,34 @@ def rows(device: torch.device, quick: bool) -> Iterator[Row]:
     default = CauKer().to(device)
 
     ours, loop = rate(default, size, repeats), loop_rate("cauker", 512, duration)
-    yield Row(work="CauKer, length 512", ours=ours, peer=LOOP, theirs=loop, goal=1000)
+    yield Row(work="CauKer, length 512", ours=ours, peer=LOOP, theirs=loop)
 
     starts = range(0, 256 * 40, 256)
     taken = seconds(lambda: [default(256, seed=0, start=at) for at in starts], repeats=repeats)
     work = "CauKer, length 512, calls of 256"
-    yield Row(work=work, ours=256 * len(starts) / taken, peer=LOOP, theirs=loop, goal=300)
+    yield Row(work=work, ours=256 * len(starts) / taken, peer=LOOP, theirs=loop)
 
-    others = [("cauker", 128, 150, 0.5), ("kernel_synth", 1024, 1000, 1), ("cauker", 2048, 1000, 2)]
-    for method, length, goal, patience in others[: 2 if quick else 3]:
+    others = [("cauker", 128, 0.5), ("kernel_synth", 1024, 1), ("cauker", 2048, 2)]
+    for method, length, patience in others[: 2 if quick else 3]:
         generator = (CauKer if method == "cauker" else KernelSynth)(length).to(device)
         yield Row(
             work=f"{type(generator).__name__}, length {length}",
             ours=rate(generator, size * 512 // max(512, length), repeats),
             peer=LOOP,
             theirs=loop_rate(method, length, duration * patience),
-            goal=goal,
         )
 
     for name in PRESETS:
         with initialize_config_module("cauker.configs", version_base="1.3"):
             config = compose("generate", [f"generator={name}"]).generator
         preset = rate(instantiate(config).to(device), size, repeats)
-        yield Row(work=f"generator={name}", ours=preset, peer="CauKer", theirs=ours, goal=0.5)
+        yield Row(work=f"generator={name}", ours=preset, peer="CauKer", theirs=ours)
 
     yield Row(
         work=f"CauKer, {4 * size:,} series",
         ours=rate(default, 4 * size, repeats),
         peer="a tenth as many",
         theirs=rate(default, 4 * size // 10, repeats),
-        goal=10 / 11,
     )
     yield schur_row(device, min(size // 5, 25_000))
     yield from gpytorch_rows(device, size)

@@ -20,7 +20,7 @@ from torch import Tensor
 
 from cauker import CauKer
 from cauker.generator import keyed
-from cauker.models import operations
+from cauker.models import operations, pyramid_reader
 from cauker.models.memory import keep_freed_memory
 from cauker.models.precision import fast_dtype
 
@@ -34,7 +34,7 @@ BATCH_SIZES = {
     "moment": 16,
     "pyramid": 128,
 }
-GENERATOR_KERNEL = "keyed_cpu"
+GENERATOR_KERNEL, PYRAMID_KERNEL = "keyed_cpu", "experts_forward"
 MIN_ROUNDS, MIN_SECONDS = 5, 1.0
 
 
@@ -54,6 +54,7 @@ def switched_off(names: Collection[str]) -> Iterator[set[str]]:
 
     with (
         patch.object(operations, "has_kernel", has_running_kernel),
+        patch.object(pyramid_reader, "has_kernel", lambda *_, **__: runs(PYRAMID_KERNEL)),
         patch.object(keyed, "takes_cpu_path", lambda _: runs(GENERATOR_KERNEL)),
     ):
         yield reached

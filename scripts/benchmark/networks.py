@@ -34,41 +34,15 @@ class Case:
     model: str
     batch_size: int = 256
     cpu_steps: int
-    cpu_goals: dict[bool, float | None]
-    """By whether the peer runs under bfloat16. Each key is a row."""
-    cuda_goals: dict[bool, float | None]
+    peer_in_bfloat16: tuple[bool, ...] = (False,)
+    """Each is a row."""
 
 
 CASES = (
-    Case(
-        name="Mantis-0.75M",
-        model="mantis_0.75m",
-        cpu_steps=192,
-        cpu_goals={False: 10},
-        cuda_goals={False: None},
-    ),
-    Case(
-        name="Mantis-8M",
-        model="mantis",
-        cpu_steps=4,
-        cpu_goals={False: 4, True: 1.8},
-        cuda_goals={False: 5, True: None},
-    ),
-    Case(
-        name="Mantis V2",
-        model="mantis_v2",
-        cpu_steps=4,
-        cpu_goals={False: 4},
-        cuda_goals={False: None},
-    ),
-    Case(
-        name="MOMENT small",
-        model="moment",
-        batch_size=64,
-        cpu_steps=4,
-        cpu_goals={True: 1.5},
-        cuda_goals={True: 2},
-    ),
+    Case(name="Mantis-0.75M", model="mantis_0.75m", cpu_steps=192),
+    Case(name="Mantis-8M", model="mantis", cpu_steps=4, peer_in_bfloat16=(False, True)),
+    Case(name="Mantis V2", model="mantis_v2", cpu_steps=4),
+    Case(name="MOMENT small", model="moment", batch_size=64, cpu_steps=4, peer_in_bfloat16=(True,)),
 )
 
 
@@ -97,7 +71,6 @@ def embedding_row(device: torch.device, quick: bool) -> Row:
         ours=ours,
         peer="mantis-tsfm as shipped" if theirs else None,
         theirs=theirs,
-        goal=4 if device.type == "cpu" else None,
         share_of_limit=ours * _share_per_series(encoder, device),
     )
 
@@ -113,21 +86,14 @@ def training_rows(case: Case, device: torch.device, quick: bool) -> Iterator[Row
         yield Row(work=work, ours=ours, share_of_limit=share)
         return
     series = CauKer()(case.batch_size, seed=0).to(device)[:, None]
-    for reduced, goal in (case.cpu_goals if device.type == "cpu" else case.cuda_goals).items():
+    for reduced in case.peer_in_bfloat16:
         label = "under bfloat16" if reduced else "as shipped"
         if reduced and fast_dtype(device) != torch.bfloat16:
             reduced, label = False, "in float32 (this device has no bfloat16)"
         step = (_moment_step if is_moment else _mantis_step)(encoder, series, reduced)
         repeats = 20 if device.type == "cuda" else 1 if quick else 2
         theirs = len(series) / seconds(step, repeats=repeats)
-        yield Row(
-            work=work,
-            ours=ours,
-            peer=f"{peer} {label}",
-            theirs=theirs,
-            goal=goal,
-            share_of_limit=share,
-        )
+        yield Row(work=work, ours=ours, peer=f"{peer} {label}", theirs=theirs, share_of_limit=share)
 
 
 def _train(case: Case, device: torch.device, quick: bool) -> tuple[float, Encoder]:

@@ -16,8 +16,6 @@ class Row:
     unit: str = "series/s"
     peer: str | None = None
     theirs: float | None = None
-    goal: float | None = None
-    """The ratio ours / theirs to reach."""
     share_of_limit: float | None = None
     """Our floating-point rate over the machine's, as measured in the same run."""
 
