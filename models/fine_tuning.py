@@ -26,7 +26,7 @@ def fine_tune(
     series: Series,
     codes: np.ndarray,
     *,
-    weights: np.ndarray | None,
+    weights: np.ndarray | None = None,
     epochs: int,
     learning_rate: float,
     batch_size: int,

@@ -156,5 +156,6 @@ def rectify_and_pool(hidden: Tensor) -> tuple[Tensor, Tensor]:
     # amax's gradient looks for the maximum by value. Compiled code rounds only one of the two that
     # it compares, finds none and gives NaN, so there the maximum's place is kept instead.
     highest = values.max(1).values if torch.compiler.is_compiling() else values.amax(1)
-    pooled = [values.mean(1, dtype=dtype), highest, (values > 0).mean(1, dtype=dtype)]
+    active = (values > 0).to(dtype) if torch.compiler.is_exporting() else values > 0  # for ONNX
+    pooled = [values.mean(1, dtype=dtype), highest, active.mean(1, dtype=dtype)]
     return values[:, :-1:2] + values[:, 1::2], torch.stack(pooled, dim=1)

@@ -7,7 +7,7 @@ from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.svm import SVC
 
 from cauker.errors import InputError
-from cauker.evaluation import Probe, ridge, ridge_solvers
+from cauker.evaluation import Probe, ridge_solvers
 from cauker.evaluation.forest import Forest
 from cauker.evaluation.ridge import PENALTIES, Ridge
 from cauker.evaluation.svm import GRID, SearchedSVM

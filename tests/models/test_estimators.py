@@ -169,3 +169,54 @@ def test_fine_tuning_learns_on_a_copy(network, device):
 def test_wrong_settings_are_refused_by_name(settings, message):
     with pytest.raises(InputError, match=message):
         classifier(**settings).fit(*waves())
+
+
+def test_a_series_of_no_weight_is_left_out():
+    (X, y), new = waves(), waves(seed=1)[0]
+    spoiled, labels = np.r_[X, 1e6 * X[:3]], np.r_[y, ["other"] * 3]
+    model = classifier().fit(spoiled, labels, sample_weight=[1] * 24 + [0] * 3)
+    np.testing.assert_array_equal(
+        model.predict_proba(new), classifier().fit(X, y).predict_proba(new)
+    )
+
+
+@pytest.mark.parametrize("name", ["ridge", "logistic", "forest"])
+def test_class_weights_are_sample_weights(name):
+    X, y = waves()
+    y[:10] = "slow"
+    by_series = len(y) / 2 / np.where(y == "slow", (y == "slow").sum(), (y == "fast").sum())
+    expected = classifier(classifier=name).fit(X, y, sample_weight=by_series).predict_proba(X)
+    for weights in "balanced", dict(zip(y, by_series, strict=True)):
+        found = classifier(classifier=name, class_weight=weights).fit(X, y).predict_proba(X)
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert not np.allclose(classifier(classifier=name).fit(X, y).predict_proba(X), expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights", "message"),
+    [
+        ({}, [-1] + [1] * 23, "sample_weight must be"),
+        ({}, [1] * 5, "shape"),
+        ({"class_weight": {"quick": 2}}, None, "class_weight does not suit"),
+        ({"class_weight": "even"}, None, "class_weight does not suit"),
+        ({"class_weight": "balanced", "classifier": "svm"}, None, "takes no class_weight"),
+    ],
+)
+def test_wrong_weights_are_refused_by_name(settings, weights, message):
+    with pytest.raises(InputError, match=message):
+        classifier(**settings).fit(*waves(), sample_weight=weights)
+
+
+@pytest.mark.parametrize("name", ["ridge", "logistic", "svm"])
+def test_the_decision_function_is_positive_for_the_second_class(name):
+    model, X = classifier(classifier=name).fit(*waves()), waves(seed=1)[0]
+    assert (model.classes_[(model.decision_function(X) > 0) * 1] == model.predict(X)).all()
+    assert not hasattr(classifier(classifier="forest"), "decision_function")
+
+
+def test_a_long_fit_shows_its_progress(monkeypatch, capsys):
+    classifier().fit(*waves())
+    assert not capsys.readouterr().err
+    monkeypatch.setattr("cauker.evaluation.fitted.PATIENCE", 0)
+    classifier().fit(*waves())
+    assert "/24" in capsys.readouterr().err

@@ -14,6 +14,7 @@ from cauker.models.objectives.augment import random_crop, random_visible, resize
 from cauker.models.objectives.contrastive import Contrastive
 from cauker.models.objectives.masked import Masked, standardize
 from cauker.models.optimization import Optimization
+from cauker.models.precision import fast_dtype
 
 SIZES = dict(length=64, width=32, depth=1, heads=1, head_size=16, mlp=32, dropout=0.0)
 
@@ -133,8 +134,9 @@ def test_batched_muon_takes_torchs_steps_and_goes_on_from_its_state(device):
             mine.grad = other.grad = size * torch.randn_like(mine)
         muon.step()
         reference.step()
-        # An entry moves by about 0.02 a step. cuBLAS may round a batch's products differently.
-        torch.testing.assert_close(ours, theirs, atol=1e-6 if device == "cpu" else 5e-3, rtol=0)
+        # An entry moves by about 0.02 a step. Products summed in another order round differently.
+        same_products = device == "cpu" and fast_dtype(device) == torch.bfloat16
+        torch.testing.assert_close(ours, theirs, atol=1e-6 if same_products else 5e-3, rtol=0)
     assert muon.state_dict()["param_groups"] == reference.state_dict()["param_groups"]
     torch.testing.assert_close(muon.state_dict()["state"], reference.state_dict()["state"])
 

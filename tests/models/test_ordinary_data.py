@@ -130,6 +130,7 @@ def test_the_shipped_encoder_is_scored_as_the_classifier_scores(tmp_path):
 
 def test_a_pickle_from_a_later_version_is_refused(monkeypatch):
     monkeypatch.setattr("cauker.models.pickles.FORMAT_VERSION", 99)
+    stored = pickle.dumps(CauKerClassifier())
     monkeypatch.undo()
     with pytest.raises(InputError, match="format version 99"):
-        pickle.loads(pickle.dumps(CauKerClassifier()))
+        pickle.loads(stored)
