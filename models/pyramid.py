@@ -32,7 +32,7 @@ INPUTS: dict[str, Callable[[Tensor, Tensor | float], Tensor]] = {
     "raw": lambda deviations, levels: (deviations + levels).asinh(),
 }
 """What an expert may be shown. The raw series keeps its level and scale, gently squashed."""
-PASS_LENGTHS = (readout.NATIVE, 128, "middle")
+PASS_LENGTHS = (readout.NATIVE, 128, "middle", "double")
 
 
 class Stage(nn.Module):
@@ -60,7 +60,7 @@ class Pyramid(Encoder):
     """There is one expert for each entry of `experts`, which says what it is shown.
 
     `widths` are the channels of an expert's stages, and `streams` those of the links between them.
-    With `passes`, the rich read-out takes that many at three lengths, and mixes channels.
+    With `passes`, the rich read-out takes that many at four lengths, and mixes channels.
     """
 
     architecture = "pyramid"

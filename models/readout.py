@@ -13,9 +13,13 @@ from cauker.errors import InputError
 NATIVE = "native"
 OWN_LENGTHS: dict[str, Callable[[int], int]] = {
     NATIVE: lambda length: length,
-    "middle": lambda length: round(math.sqrt(128 * length)) if length > 256 else 2 * length,
+    "middle": lambda length: round(math.sqrt(128 * length)),
+    "double": lambda length: min(2 * length, 512),
 }
-"""Words among `lengths`, which give each series a length that depends on its own."""
+"""Words among `lengths`, which give each series a length that depends on its own.
+
+None may jump, or series of nearly equal length would get unlike features.
+"""
 
 
 def _halves(tokens: Tensor) -> Tensor:

@@ -27,6 +27,8 @@ from cauker.vectors import (
 TILE_ROWS = 4
 # A tile's sums must all stay in registers.
 TILE_VECTORS = 4 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 1
+# A narrow tile takes more rows, so that no sum waits for its last addition.
+TALL_ROWS, TALL_VECTORS = (8, 2) if TILE_VECTORS == 4 else (6, 1)
 
 
 def _arrays(context: Any, builder: Any, signature: Any, values: Any, count: int) -> list[Any]:
@@ -42,12 +44,14 @@ def _rows(builder: Any, array: Any, first: Any, count: int) -> list[Any]:
 
 
 @intrinsic(prefer_literal=True)
-def _tile(typing: Any, out: Any, a: Any, b: Any, row: Any, column: Any, vectors: Any) -> Any:
+def _tile(
+    typing: Any, out: Any, a: Any, b: Any, row: Any, column: Any, height: Any, vectors: Any
+) -> Any:
     width = min(vectors.literal_value, TILE_VECTORS)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         out, a, b = _arrays(context, builder, signature, values, 3)
-        rows = _rows(builder, out, values[3], TILE_ROWS)
+        rows = _rows(builder, out, values[3], height.literal_value)
         columns = [builder.add(values[4], values[4].type(LANES * step)) for step in range(width)]
         sums = [[cgutils.alloca_once_value(builder, FLOATS(None)) for _ in columns] for _ in rows]
         with cgutils.for_range(builder, builder.extract_value(b.shape, 0)) as loop:
@@ -63,7 +67,7 @@ def _tile(typing: Any, out: Any, a: Any, b: Any, row: Any, column: Any, vectors:
             for j, cell in zip(columns, row_sums, strict=True):
                 emit_store(builder, emit_address(builder, out, [i, j]), builder.load(cell))
 
-    return types.none(out, a, b, types.intp, types.intp, vectors), emit
+    return types.none(out, a, b, types.intp, types.intp, height, vectors), emit
 
 
 @njit(no_cpython_wrapper=True, error_model="numpy", _nrt=False)
@@ -71,15 +75,20 @@ def multiply(out: Any, a: Any, b: Any) -> None:
     """out = a @ b, for float32 `a` with any strides. The columns are a multiple of 16."""
     for column in range(0, out.shape[1], TILE_VECTORS * LANES):
         vectors = (out.shape[1] - column) // LANES
-        for row in range(0, out.shape[0], TILE_ROWS):
+        done = 0
+        if min(vectors, TILE_VECTORS) == TALL_VECTORS:
+            done = out.shape[0] - out.shape[0] % TALL_ROWS
+            for row in range(0, done, TALL_ROWS):
+                _tile(out, a, b, row, column, TALL_ROWS, TALL_VECTORS)
+        for row in range(done, out.shape[0], TILE_ROWS):
             if vectors >= 4:
-                _tile(out, a, b, row, column, 4)
+                _tile(out, a, b, row, column, TILE_ROWS, 4)
             elif vectors == 3:
-                _tile(out, a, b, row, column, 3)
+                _tile(out, a, b, row, column, TILE_ROWS, 3)
             elif vectors == 2:
-                _tile(out, a, b, row, column, 2)
+                _tile(out, a, b, row, column, TILE_ROWS, 2)
             else:
-                _tile(out, a, b, row, column, 1)
+                _tile(out, a, b, row, column, TILE_ROWS, 1)
 
 
 @intrinsic

@@ -8,11 +8,11 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from cauker.models.fused import winograd
-from cauker.models.fused.functions import inverse_deviation
 from cauker.models.fused.launch import kernel, launch, threads
 from cauker.models.fused.matrices import multiply, padded, view
 from cauker.models.fused.pooling import MEAN, pooling_forward
@@ -196,7 +196,9 @@ def _expert(out: Any, channels: Any, times: Any, memory: Any, sizes: Any, weight
 def _merge(normed: Any, stream: Any, earlier_size: int, update: Any, offset: Any) -> None:
     """Halve the stream, add to it, and write its norm between the convolution's zeros."""
     (steps, size), margin = offset.shape, winograd.TAPS // 2
+    share = np.float32(1 / size)
     for row in range(len(stream)):
+        # Three short loops, so that no step waits for its own sums. They keep those in `update`.
         for step in range(steps):
             sums = splat(0)
             for column in range(0, size, LANES):
@@ -206,8 +208,16 @@ def _merge(normed: Any, stream: Any, earlier_size: int, update: Any, offset: Any
                     value += 0.5 * (even + load(stream, (row, 2 * step + 1, column)))
                 store(stream, (row, step, column), value)
                 sums += value
-            mean = total(sums) / size
-            scale = inverse_deviation(stream[row, step, :size], mean, 1e-5)
+            update[row * steps + step, 0] = total(sums) * share
+        for step in range(steps):
+            mean, squares = update[row * steps + step, 0], splat(0)
+            for column in range(0, size, LANES):
+                deviation = load(stream, (row, step, column)) - mean
+                squares += deviation * deviation
+            update[row * steps + step, 1] = total(squares) * share + np.float32(1e-5)
+        for step in range(steps):
+            mean, variance = update[row * steps + step, 0], update[row * steps + step, 1]
+            scale = np.float32(1) / math.sqrt(variance)
             for column in range(0, size, LANES):
                 value = (load(stream, (row, step, column)) - mean) * scale
                 store(normed, (row, margin + step, column), value)

@@ -8,6 +8,7 @@ from cauker.errors import InputError
 from cauker.models import Mantis, Pyramid, load
 from cauker.models.mixing import mixing_matrix
 from cauker.models.pyramid_reader import MIXTURES_PER_PASS, VALUE_STEPS
+from cauker.models.readout import OWN_LENGTHS
 
 SMALL = {
     "length": 64,
@@ -79,10 +80,17 @@ def test_a_series_gives_the_same_bits_whatever_stands_beside_it(channels, thread
 def test_fewer_passes_are_some_of_all_and_use_every_expert_and_length():
     series = walks(2, 500)
     every = ENCODER.embed(series, rich=True, passes=99)[0].view(-1, WIDTH)
-    few = ENCODER.embed(series, rich=True, passes=3)[0].view(-1, WIDTH)
+    few = ENCODER.embed(series, rich=True, passes=6)[0].view(-1, WIDTH)
     places = [(every == one).all(1).nonzero().item() for one in few]
-    assert len(every) == 9
-    assert {at // 3 for at in places} == {at % 3 for at in places} == {0, 1, 2}
+    assert len(every) == 12
+    assert {at // 3 for at in places} == {0, 1, 2, 3}
+    assert {at % 3 for at in places} == {0, 1, 2}
+
+
+@pytest.mark.parametrize("word", OWN_LENGTHS)
+def test_series_of_nearly_equal_length_are_read_at_nearly_equal_lengths(word):
+    read = np.array([OWN_LENGTHS[word](length) for length in range(32, 5000)])
+    assert set(np.diff(read)) <= {0, 1, 2}
 
 
 def test_passes_limit_any_encoders_views():
