@@ -1,15 +1,21 @@
 #!/usr/bin/env bash
-# The Mantis results of docs/results.md: scripts/reproduce.sh UCR_FOLDER_OR_ZIP [OUT]
-# It takes about an hour on two cores with bfloat16, and resumes if it is cut off.
+# The scaling figures of docs/results.md: four small Mantis sweeps, with three seeds each.
+# If it is cut off, the same command resumes it.
+#
+#   scripts/reproduce.sh UCR_FOLDER_OR_ZIP [OUT] [FIGURES]
 set -euo pipefail
-PYTHON=${PYTHON:-.venv/bin/python} UCR=$1 OUT=${2:-outputs/reproduce}
+PYTHON=${PYTHON:-.venv/bin/python} UCR=$1 OUT=${2:-outputs/reproduce} FIGURES=${3:-docs/images}
+mkdir -p "$FIGURES"
 
-train() {
-    "$PYTHON" train.py "$@" "score.data.root='$UCR'"
+sweep() {
+    local name=$1 plot=$2
+    "$PYTHON" train.py -m "experiment=${name}_mantis_small" seed=0,1,2 \
+        "score.data.root='$UCR'" "out='$OUT/$name'"
+    "$PYTHON" -m cauker.cli.report "$OUT/$name"
+    cp "$OUT/$name/report_plots/set1-$plot.png" "$FIGURES/$name.png"
 }
 
-train experiment=paper_mantis model=mantis_0.75m trainer.precision=auto "out='$OUT/paper'"
-train -m experiment=data_scaling_mantis_small trainer.max_epochs=3 "out='$OUT/data'"
-train -m experiment=generators_mantis_small data=cauker_100k trainer.max_epochs=1 seed=0,1 \
-    "out='$OUT/generators'"
-"$PYTHON" -m cauker.cli.report "$OUT"
+sweep data_scaling corpus_size
+sweep model_scaling parameters
+sweep time_scaling series_seen
+sweep generators comparison

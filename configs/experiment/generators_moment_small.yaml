@@ -1,5 +1,5 @@
 # @package _global_
-# Five generators at one small budget.
+# Five generators, at equal steps.
 defaults:
   - small_moment
   - _self_

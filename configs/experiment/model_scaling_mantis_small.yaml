@@ -1,5 +1,5 @@
 # @package _global_
-# Accuracy against parameters, at one small budget.
+# Accuracy against parameters, at equal steps.
 defaults:
   - small_mantis
   - _self_
@@ -8,4 +8,4 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      model: mantis_0.75m,mantis_2.6m,mantis
+      model.width: 16,32,64,128

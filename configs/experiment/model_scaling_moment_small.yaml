@@ -1,5 +1,5 @@
 # @package _global_
-# Accuracy against parameters, at one small budget.
+# Accuracy against parameters, at equal steps.
 defaults:
   - small_moment
   - _self_
@@ -8,4 +8,4 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      model.depth: 1,2,4
+      model.width: 16,32,64,128

@@ -4,12 +4,8 @@ defaults:
   - small_moment
   - _self_
 
-trainer:
-  max_epochs: null
-  max_steps: 300
-
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      data: cauker_10k,uea_100pct,forecasting
+      data: cauker_100k,uea_100pct,forecasting

@@ -1,13 +1,23 @@
 # @package _global_
-# The base of the Mantis experiments that fit on two cores.
+# The base of the Mantis experiments that fit on two cores. Dropout would undo so short a run.
 defaults:
-  - override /model: mantis_0.75m
-  - override /data: cauker_10k
+  - override /model: mantis_quick
+  - override /data: cauker_100k
 
-batch_size: 64
+batch_size: 128
+
+model:
+  depth: 1
+
+objective:
+  crop: 0.7  # the published 0.2 is learnt within a few hundred steps
+
+optimizer:
+  name: muon
+  lr: 3.0e-3
 
 trainer:
-  max_epochs: 2
+  max_steps: 640
 
 # Real series that need no download, and none that the run is scored on.
 real:

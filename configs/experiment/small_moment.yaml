@@ -2,7 +2,7 @@
 # The base of the MOMENT experiments that fit on two cores.
 defaults:
   - override /model: moment
-  - override /data: cauker_10k
+  - override /data: cauker_100k
 
 batch_size: 64
 
@@ -11,12 +11,14 @@ model:
   depth: 2
   heads: 2
   mlp: 256
+  dropout: 0.0
 
 optimizer:
-  lr: 2.0e-3
+  name: muon
+  lr: 3.0e-3
 
 trainer:
-  max_epochs: 2
+  max_steps: 640
 
 # Real series that need no download, and none that the run is scored on.
 real:

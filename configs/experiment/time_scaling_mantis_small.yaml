@@ -1,17 +1,11 @@
 # @package _global_
-# Accuracy after each epoch, on a synthetic and a real corpus.
+# Accuracy against steps. Each length is a run with a whole schedule of its own.
 defaults:
   - small_mantis
   - _self_
-
-trainer:
-  max_epochs: 4
-
-score:
-  every_epochs: 1
 
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      data: cauker_10k,uea_100pct
+      trainer.max_steps: 40,160,640,2560

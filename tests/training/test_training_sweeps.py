@@ -50,9 +50,8 @@ def test_every_shipped_config_composes(group):
 
 @pytest.mark.parametrize("name", [name for name in options("experiment") if name.endswith("small")])
 def test_every_experiment_runs_at_its_small_scale(command, tmp_path, name):
-    # An epoch of the real series is 128 steps, so intervals are cut down with the run.
-    brief = ["trainer.max_steps=2", "score.data.datasets=[GunPoint]", "probe=ridge"]
-    brief += ["score.every_steps=1"] if name.startswith("time") else []
+    steps = "1,2,3,4" if name.startswith("time") else "2"
+    brief = [f"trainer.max_steps={steps}", "score.data.datasets=[GunPoint]", "probe=ridge"]
     command(f"experiment={name}", f"out={tmp_path}", *brief)
     cells = math.prod(map(len, swept(composed(f"experiment={name}")).values()))
     assert [record["status"] for record in records(tmp_path)] == ["finished"] * cells
