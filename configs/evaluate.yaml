@@ -40,7 +40,7 @@ hydra:
         cauker-evaluate -m shots=1,2,5,10 resamples=10 references=[minirocket] out=few_shot
 
       data:  ucr_sample, ucr, uea
-      probe: paper, best, forest, svm, logistic, ridge; auto is best for the shipped encoder, else paper
+      probe: paper, best, fast, forest, svm, logistic, ridge; auto is best for the shipped encoder, else paper
 
       Any setting below can be given as name=value.
 

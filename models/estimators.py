@@ -106,7 +106,7 @@ class _Embedding(BaseEstimator):
         given = load(self.encoder) if isinstance(self.encoder, str | Path) else self.encoder
         if not isinstance(given, torch.nn.Module):
             return given
-        own = copy.deepcopy(given) if given is self.encoder else given
+        own: Any = copy.deepcopy(given) if given is self.encoder else given
         return own.to(choose_device(self.device)).eval()
 
     @cached_property

@@ -111,6 +111,7 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
         state["time_axis"] = 2
     if isinstance(ridge := state.get("classifier_"), Ridge):
         # Its coefficients were those of the standardised features.
-        ridge.coef_ = ridge.coef_.T / vars(ridge).pop("scale_")
-        ridge.intercept_ = ridge.intercept_ - ridge.coef_ @ vars(ridge).pop("mean_")
+        ridge.coef_ = ridge.coef_.T / ridge.scale_
+        ridge.intercept_ = ridge.intercept_ - ridge.coef_ @ ridge.mean_
+        del ridge.scale_, ridge.mean_
     return state

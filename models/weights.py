@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 import zipfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,37 @@ def load(
     The weights of your own network need that `network`: a module, which is copied, or a function
     that builds one. Its `arguments`, if given, must be those that it was trained with.
     """
+    if source == "pretrained" and network is None:
+        return _copied(_shipped(PRETRAINED))
+    return _read(source, network, arguments)
+
+
+@cache
+@torch.inference_mode(False)
+def _shipped(folder: Path) -> Encoder:
+    """Kept, because building it takes as long as fitting a small dataset."""
+    encoder = _read(folder)
+    encoder.default_probe = "best"
+    return encoder
+
+
+def _copied(module: Any) -> Any:
+    """A deep copy of one of our own modules, ten times faster than `copy.deepcopy`."""
+    own = object.__new__(type(module))
+    for name, value in vars(module).items():
+        vars(own)[name] = value.copy() if isinstance(value, dict | list | set) else value
+    for name, child in module._modules.items():
+        own._modules[name] = _copied(child)
+    for name, weight in module.named_parameters(recurse=False):
+        own._parameters[name] = torch.nn.Parameter(weight.detach().clone())
+    for name, buffer in module.named_buffers(recurse=False):
+        own._buffers[name] = buffer.clone()
+    return own
+
+
+def _read(
+    source: str | Path, network: Network | None = None, arguments: dict[str, Any] | None = None
+) -> Encoder:
     try:
         file = _weights_file(source)
         content = _read_weights(file)
@@ -65,8 +97,6 @@ def load(
         raise NeedsNetwork(f"cannot load {source}: {error}") from None
     except (InputError, OSError) as error:
         raise InputError(f"cannot load {source}: {error}") from None
-    if source == "pretrained":
-        encoder.default_probe = "best"
     return encoder
 
 

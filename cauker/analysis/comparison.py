@@ -55,11 +55,11 @@ def compare(
             repeats = sum(other.name.partition("_")[0] == comparison.name for other in found)
             name = f"{comparison.name}_{repeats + 1}" if repeats else comparison.name
             found.append(replace(comparison, name=name))
-    for option, name in ("ours", ours), ("peer", peer):
-        if name is not None and not any(len(_named(each.entries, name)) for each in found):
-            known = dict.fromkeys(label for each in found for label in each.entries.label)
+    for option, label in ("ours", ours), ("peer", peer):
+        if label is not None and not any(len(_named(each.entries, label)) for each in found):
+            known = "; ".join(dict.fromkeys(one for each in found for one in each.entries.label))
             raise InputError(
-                f"--{option} {name} is in no comparison. They hold: {'; '.join(known) or 'nothing'}"
+                f"--{option} {label} is in no comparison. They hold: {known or 'nothing'}"
             )
     return found
 

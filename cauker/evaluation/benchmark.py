@@ -200,7 +200,7 @@ def _score(entry: Entry, predict: Predictor, resampling: Resampling) -> tuple[Ro
         where = f" on resample {len(scores)}" if scores else ""
         raise InputError(f"{entry.name} cannot be scored{where}: {error}") from error
     by_metric = {name: [score[name] for score in scores] for name in METRICS}
-    row = {
+    row: Row = {
         "dataset": entry.name,
         **{name: None if None in values else fmean(values) for name, values in by_metric.items()},
         "train_size": len(dataset.train),

@@ -66,6 +66,17 @@ def test_pretrained_names_the_folder_in_the_package(folder, monkeypatch):
     assert_same(load("pretrained"), load(folder))
 
 
+def test_each_load_of_the_shipped_encoder_is_its_own():
+    changed = load("pretrained").train()
+    changed.experts[0].first.register_forward_hook(lambda *_: None)
+    torch.nn.init.zeros_(changed.experts[0].first.weight)
+    changed.widths.append(1)
+    fresh = load("pretrained")
+    assert_same(fresh, load(weights.PRETRAINED))
+    assert not (fresh.training or fresh.experts[0].first._forward_hooks)
+    assert fresh.widths == changed.widths[:-1]
+
+
 def test_saving_never_overwrites(folder):
     with pytest.raises(InputError, match="already exists"):
         Mantis.seeded(2, **SIZES).save(folder)
