@@ -2,15 +2,13 @@
 # The base of the Mantis experiments that fit on two cores. Dropout would undo so short a run.
 defaults:
   - override /model: mantis_quick
+  - override /objective: contrastive_shape
   - override /data: cauker_100k
 
 batch_size: 128
 
 model:
   depth: 1
-
-objective:
-  crop: 0.7  # the published 0.2 is learnt within a few hundred steps
 
 optimizer:
   name: muon

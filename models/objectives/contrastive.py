@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from cauker import checks
 from cauker.errors import InputError
 from cauker.models.objectives.augment import random_crop
+from cauker.models.operations import standardize
 from cauker.models.pretraining import Pretraining
 
 MAX_PROJECTED_FEATURES = 256
@@ -17,7 +18,7 @@ MAX_JOINED_PART = 4
 
 
 class Contrastive(Pretraining):
-    """configs/objective/contrastive.yaml explains the settings."""
+    """configs/objective/contrastive.yaml and contrastive_shape.yaml explain the settings."""
 
     def __init__(
         self,
@@ -27,6 +28,7 @@ class Contrastive(Pretraining):
         crop_per_series: bool = True,
         projector: bool = True,
         gather_negatives: bool = False,
+        standardize: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
@@ -35,6 +37,7 @@ class Contrastive(Pretraining):
         self.crop_per_series = checks.flag("objective.crop_per_series", crop_per_series)
         self.uses_projector = checks.flag("objective.projector", projector)
         self.gather_negatives = checks.flag("objective.gather_negatives", gather_negatives)
+        self.standardizes = checks.flag("objective.standardize", standardize)
         if self.batch_size == 1:
             raise InputError("batch_size must be at least 2: a contrastive loss needs negatives")
         self.freeze_heads(but="projector" if projector else None)
@@ -52,7 +55,8 @@ class Contrastive(Pretraining):
             random_crop(series, length=length, most=self.crop, per_series=self.crop_per_series)
             for _ in range(2)
         ]
-        outputs = self._project(self.encoder(torch.cat(views)))
+        both = torch.cat(views)
+        outputs = self._project(self.encoder(standardize(both) if self.standardizes else both))
         # bfloat16 cannot tell apart the similarities near 1 that decide this loss.
         with torch.autocast(series.device.type, enabled=False):
             queries, keys = F.normalize(outputs.float(), dim=1).chunk(2)

@@ -141,6 +141,15 @@ def test_batched_muon_takes_torchs_steps_and_goes_on_from_its_state(device):
     torch.testing.assert_close(muon.state_dict()["state"], reference.state_dict()["state"])
 
 
+@pytest.mark.parametrize("standardize", [False, True])
+def test_standardised_views_leave_only_the_shape_to_go_by(standardize):
+    module = Contrastive(encoder=Mantis.seeded(0, **SIZES), standardize=standardize)
+    walks = torch.randn(16, 64, generator=torch.Generator().manual_seed(0)).cumsum(1)
+    sizes = torch.arange(1.0, 17)[:, None]
+    moved = loss_of(module, walks * sizes + sizes**2)
+    assert (moved == pytest.approx(loss_of(module, walks), rel=1e-3)) == standardize
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("optimizer", ["adamw", "muon"])
 def test_the_module_learns_under_a_plain_trainer(series, optimizer):
