@@ -147,7 +147,7 @@ def test_standardised_views_leave_only_the_shape_to_go_by(standardize):
     walks = torch.randn(16, 64, generator=torch.Generator().manual_seed(0)).cumsum(1)
     sizes = torch.arange(1.0, 17)[:, None]
     moved = loss_of(module, walks * sizes + sizes**2)
-    assert (moved == pytest.approx(loss_of(module, walks), rel=1e-3)) == standardize
+    assert torch.isclose(moved, loss_of(module, walks), rtol=1e-3) == standardize
 
 
 @pytest.mark.filterwarnings("ignore")
