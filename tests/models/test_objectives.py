@@ -143,7 +143,9 @@ def test_batched_muon_takes_torchs_steps_and_goes_on_from_its_state(device):
 
 @pytest.mark.parametrize("standardize", [False, True])
 def test_standardised_views_leave_only_the_shape_to_go_by(standardize):
-    module = Contrastive(encoder=Mantis.seeded(0, **SIZES), standardize=standardize)
+    module = Contrastive(
+        encoder=Mantis.seeded(0, **SIZES), standardize=standardize, temperature=1e-3
+    )
     walks = torch.randn(16, 64, generator=torch.Generator().manual_seed(0)).cumsum(1)
     sizes = torch.arange(1.0, 17)[:, None]
     moved = loss_of(module, walks * sizes + sizes**2)
