@@ -74,5 +74,7 @@ def _agreeing(points: pd.DataFrame, keys: set[str]) -> list[pd.DataFrame]:
 def _held(line: pd.DataFrame) -> Settings:
     """The settings that hold along a line. A model or corpus that grows goes by its kind."""
     first, moving = line.iloc[0], differing_keys(list(line.varied))
+    if line.corpus_size.nunique() > 1:
+        moving = {*moving, "data"}  # its config's name may hold a size that was overridden
     kinds = {"model": first.architecture, "data": first.corpus}
     return kinds | {key: value for key, value in first.varied.items() if key not in moving}

@@ -8,4 +8,4 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      data.size: 64,512,4096,32768
+      data.size: 64,128,512,4096,32768
