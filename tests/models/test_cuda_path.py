@@ -198,18 +198,18 @@ def test_tf32_stays_off_until_the_last_thread_has_embedded(users, rehearsing, re
     setting.fp32_precision = users
     entered, leave, seen = threading.Semaphore(0), [threading.Event(), threading.Event()], []
 
-    def features(batch, levels=None, *, thread):
+    def pooled(batch, levels, experts, layers, poolings):
         entered.release()
-        assert leave[thread].wait(60)
+        assert leave[layers[0]].wait(60)
         seen.append(setting.fp32_precision)
         return batch
 
-    encoder.features = encoder.features_about = features
+    encoder.pooled = pooled
     with ThreadPoolExecutor(2) as pool:
         calls = []
         for thread in range(2):
             calls.append(
-                pool.submit(encoder.embed, walks(1, 64), precision="float32", thread=thread)
+                pool.submit(encoder.embed, walks(1, 64), precision="float32", layer=thread)
             )
             assert entered.acquire(timeout=60)
         for event, call in zip(leave, calls, strict=True):  # the first in is the first out
