@@ -18,7 +18,7 @@ from cauker.vectors import LANES, inlined, load, splat, store
 
 TAPS, OUTPUTS, PRODUCTS = 7, 4, 10
 AT_ZERO, AT_INFINITY = 8, 9
-TILES = 16
+TILES = 24
 """Tiles of 4 outputs go through the products this many at a time, which the cache holds."""
 
 POINTS = np.array([0.375, 0.75, 1.25, 2.5])
