@@ -14,8 +14,7 @@ model:
   dropout: 0.0
 
 optimizer:
-  name: muon
-  lr: 3.0e-3
+  lr: 5.0e-4  # Muon at 3e-3 ends below the control
 
 trainer:
   max_steps: 640
