@@ -100,7 +100,7 @@ class Probe:
 
     def embedding(self, encoder: SeriesEncoder) -> Callable[[Series], np.ndarray]:
         """The function from prepared series to their (n, features) float32."""
-        embed: Callable[[Series], Any]
+        embed: Callable[..., Any]
         if isinstance(encoder, ReadingEncoder):
             embed = encoder.reader(**self.readout)
         else:

@@ -9,7 +9,7 @@ defaults:
 batch_size: 128
 
 model:
-  passes: 16  # of the read-out; the weights do not depend on it
+  passes: 12  # of the read-out; the weights do not depend on it
 
 objective:
   task_units: learned  # as the probe shows a dataset to the encoder

@@ -3,6 +3,7 @@
 CAUKER_UCR and CAUKER_UEA name the archives. Without them, aeon's few datasets stand in.
 """
 
+import multiprocessing
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -22,6 +23,8 @@ from scripts.benchmark.rows import Row, seconds
 
 PEER = "aeon's MiniRocket"
 PROBES = ("best", "fast")
+PATIENCE = 60
+"""Seconds. MiniRocket's ridge takes many minutes on 10,000 series."""
 
 
 def rows(device: torch.device, quick: bool) -> Iterator[Row]:
@@ -75,8 +78,16 @@ def _one_series_rows(makers: dict[str, Any]) -> Iterator[Row]:
 
 def _size_rows(makers: dict[str, Any], count: int) -> Iterator[Row]:
     data = _walks(count, 128)
-    taken = {side: seconds(partial(make().fit, *data)) for side, make in makers.items()}
-    yield from _compared(f"fit {count:,} series of length 128", count, taken)
+    taken = {probe: seconds(partial(makers[probe]().fit, *data)) for probe in PROBES}
+    fit, peer = makers[PEER]().fit, PEER
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(seconds, [partial(fit, *_walks(50, 128))])
+        try:
+            taken[PEER] = pool.apply_async(seconds, [partial(fit, *data)]).get(PATIENCE)
+        except multiprocessing.TimeoutError:
+            taken[PEER], peer = PATIENCE, f"{PEER}, stopped unfinished at {PATIENCE} s"
+    for row in _compared(f"fit {count:,} series of length 128", count, taken):
+        yield replace(row, peer=peer)
     yield Row(
         work=f"fit {10 * count:,} series of length 128, probe=best",
         ours=10 * count / seconds(partial(makers["best"]().fit, *_walks(10 * count, 128))),

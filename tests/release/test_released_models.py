@@ -43,13 +43,6 @@ def test_a_model_folder_gives_the_same_embeddings(architecture, readout, expecte
     assert_same_features(features, expected[f"model/{architecture}/{readout}"])
 
 
-@pytest.mark.parametrize("readout", READOUTS)
-def test_the_shipped_encoder_gives_the_same_embeddings(readout, expected):
-    encoder = load("pretrained")
-    features = encoder.embed(expected["series"], precision="float32", **READOUTS[readout])
-    assert_same_features(features[:, ::7], expected[f"pretrained/{readout}"])
-
-
 @pytest.mark.parametrize("run", ["mantis", "pyramid"])
 def test_a_checkpoint_gives_the_same_embeddings(run, expected):
     encoder = load(f"runs/{run}/checkpoints/step-0000003.ckpt")

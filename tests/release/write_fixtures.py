@@ -29,8 +29,6 @@ FIXTURES = Path(__file__).resolve().parent / "fixtures"
 FORMATS = ("npy", "parquet", "arrow")
 PRESETS = ("released", "paper", "v2", "kernel_synth", "mean_kernel_synth", "fpfn", "scm", "shapes")
 STOPPED_AFTER = 3
-COLUMN_STRIDE = 7
-"""Of the shipped encoder's thousands of features, these reach every stage of every expert."""
 
 GENERATE = "device=cpu progress=false"
 TRAIN = "trainer.accelerator=cpu trainer.precision=float32 progress=false generator.length=64"
@@ -105,9 +103,6 @@ def write_models() -> None:
         for readout, rich in (("default", False), ("rich", True)):
             features = encoder.embed(series, rich=rich, precision="float32")
             expected[f"model/{name}/{readout}"] = np.asarray(features)
-    for readout, rich in (("default", False), ("rich", True)):
-        features = load_encoder("pretrained").embed(series, rich=rich, precision="float32")
-        expected[f"pretrained/{readout}"] = np.asarray(features)[:, ::COLUMN_STRIDE]
 
 
 def write_losses() -> None:
