@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
-from functools import cache, partial
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -100,14 +100,11 @@ class Probe:
 
     def embedding(self, encoder: SeriesEncoder) -> Callable[[Series], np.ndarray]:
         """The function from prepared series to their (n, features) float32."""
-        embed: Callable[..., Any]
-        if isinstance(encoder, ReadingEncoder):
-            embed = encoder.reader(**self.readout)
-        else:
-            embed = partial(encoder.embed, **self.readout)
+        reader = encoder.reader(**self.readout) if isinstance(encoder, ReadingEncoder) else None
 
         def features(series: Series) -> np.ndarray:
-            found = torch.as_tensor(embed(series)).cpu().numpy()
+            embedded = reader(series) if reader else encoder.embed(series, **self.readout)
+            found = torch.as_tensor(embedded).cpu().numpy()
             if not np.isfinite(found).all():
                 raise InputError("the encoder gives NaN or inf. Its weights may have diverged")
             return found
