@@ -106,6 +106,7 @@ def test_moments_published_schedule():
 
 
 def test_muon_takes_matrices_and_convolutions_and_leaves_the_rest():
+    torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.Conv1d(1, 32, 3), torch.nn.Conv1d(32, 32, 3))
     adamw, muon = Optimization(name="muon").optimizers(network)
     assert len(adamw.param_groups[0]["params"]) == 3
@@ -114,7 +115,9 @@ def test_muon_takes_matrices_and_convolutions_and_leaves_the_rest():
     flat.grad = network[1].weight.grad.flatten(1).clone()
     torch.optim.Muon([flat], lr=1e-3, weight_decay=0.05, adjust_lr_fn="match_rms_adamw").step()
     muon.step()
-    assert torch.equal(network[1].weight.flatten(1), flat)
+    # An entry moves by about 2e-4. Without bfloat16, ours sums its products in another order.
+    rounding = 0 if fast_dtype("cpu") == torch.bfloat16 else 3e-5
+    torch.testing.assert_close(network[1].weight.flatten(1), flat, atol=rounding, rtol=0)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

@@ -52,6 +52,8 @@ def test_every_shipped_config_composes(group):
 def test_every_experiment_runs_at_its_small_scale(command, tmp_path, name):
     steps = "1,2,3,4" if name.startswith("time") else "2"
     brief = [f"trainer.max_steps={steps}", "score.data.datasets=[GunPoint]", "probe=ridge"]
+    # The tiny model's width would otherwise replace the sweep's.
+    brief += ["model.width=16,32,48,64"] if name.startswith("model") else []
     command(f"experiment={name}", f"out={tmp_path}", *brief)
     cells = math.prod(map(len, swept(composed(f"experiment={name}")).values()))
     assert [record["status"] for record in records(tmp_path)] == ["finished"] * cells
