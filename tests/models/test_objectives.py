@@ -14,7 +14,6 @@ from cauker.models.objectives.augment import random_crop, random_visible, resize
 from cauker.models.objectives.contrastive import Contrastive
 from cauker.models.objectives.masked import Masked, standardize
 from cauker.models.optimization import Optimization
-from cauker.models.precision import fast_dtype
 
 SIZES = dict(length=64, width=32, depth=1, heads=1, head_size=16, mlp=32, dropout=0.0)
 
@@ -105,8 +104,8 @@ def test_moments_published_schedule():
         assert rate == pytest.approx(1e-5 + 9e-5 * height)
 
 
-def test_muon_takes_matrices_and_convolutions_and_leaves_the_rest():
-    torch.manual_seed(0)
+def test_muon_takes_matrices_and_convolutions_and_leaves_the_rest(monkeypatch):
+    monkeypatch.setattr("cauker.models.muon.fast_dtype", lambda _: torch.bfloat16)  # as torch's
     network = torch.nn.Sequential(torch.nn.Conv1d(1, 32, 3), torch.nn.Conv1d(32, 32, 3))
     adamw, muon = Optimization(name="muon").optimizers(network)
     assert len(adamw.param_groups[0]["params"]) == 3
@@ -115,13 +114,13 @@ def test_muon_takes_matrices_and_convolutions_and_leaves_the_rest():
     flat.grad = network[1].weight.grad.flatten(1).clone()
     torch.optim.Muon([flat], lr=1e-3, weight_decay=0.05, adjust_lr_fn="match_rms_adamw").step()
     muon.step()
-    # An entry moves by about 2e-4. Without bfloat16, ours sums its products in another order.
-    rounding = 0 if fast_dtype("cpu") == torch.bfloat16 else 3e-5
-    torch.testing.assert_close(network[1].weight.flatten(1), flat, atol=rounding, rtol=0)
+    assert torch.equal(network[1].weight.flatten(1), flat)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_batched_muon_takes_torchs_steps_and_goes_on_from_its_state(device):
+@pytest.mark.parametrize("products", [torch.bfloat16, torch.float32])
+def test_batched_muon_takes_torchs_steps_and_goes_on_from_its_state(device, products, monkeypatch):
+    monkeypatch.setattr("cauker.models.muon.fast_dtype", lambda _: products)
     torch.manual_seed(0)
     shapes = [(32, 96), (64, 32), (32, 96), (48, 48), (64, 32), (32, 96), (32, 96)]
     ours, theirs = ([torch.ones(shape, device=device) for shape in shapes] for _ in range(2))
@@ -138,7 +137,7 @@ def test_batched_muon_takes_torchs_steps_and_goes_on_from_its_state(device):
         muon.step()
         reference.step()
         # An entry moves by about 0.02 a step. Products summed in another order round differently.
-        same_products = device == "cpu" and fast_dtype(device) == torch.bfloat16
+        same_products = device == "cpu" and products == torch.bfloat16
         torch.testing.assert_close(ours, theirs, atol=1e-6 if same_products else 5e-3, rtol=0)
     assert muon.state_dict()["param_groups"] == reference.state_dict()["param_groups"]
     torch.testing.assert_close(muon.state_dict()["state"], reference.state_dict()["state"])
